@@ -1,0 +1,45 @@
+"""The matcher with a watchlist of its own, for programs that need no service."""
+
+import os
+from pathlib import Path
+
+from ndr_core.files import read_picture
+from ndr_core.matcher import Matcher
+from ndr_core.matches import Match
+from ndr_core.model import Model
+from ndr_core.segments import Index, Segment
+
+Source = bytes | str | os.PathLike[str]
+
+
+class Monitor:
+    """Takes a picture as a path or as its file's bytes, and raises UnreadablePicture if it is none."""
+
+    def __init__(self, model: Model | None = None) -> None:
+        self.matcher = Matcher(model or Model.load())
+        self.works: list[str] = []  # Each work's name, at its id.
+        self._segments: list[Segment] = []
+        self._waiting: list[tuple[int, bytes]] = []
+
+    def register(self, picture: Source, name: str | None = None) -> int:
+        """Returns the work's id, which its matches carry. Its name defaults to its path."""
+        id = len(self.works)
+        self._waiting.append((id, self.matcher.describe(_read(picture)).fingerprint))
+        self.works.append(name or (f"work {id}" if isinstance(picture, bytes) else os.fspath(picture)))
+        return id
+
+    def check(self, picture: Source) -> list[Match]:
+        return self.matcher.check(_read(picture), self.watchlist()).matches
+
+    def watchlist(self) -> Index:
+        if self._waiting:
+            self._segments.append(Segment.build(self._waiting))
+            self._waiting = []
+        # Sizes at least double from one segment to the one before, so there are few, and each work is seldom moved.
+        while len(self._segments) > 1 and len(self._segments[-2]) < 2 * len(self._segments[-1]):
+            self._segments[-2:] = [Segment.merge(self._segments[-2:])]
+        return Index(self._segments)
+
+
+def _read(picture: Source) -> bytes:
+    return picture if isinstance(picture, bytes) else read_picture(Path(picture))

@@ -1,0 +1,46 @@
+"""Finds the pictures within a picture: the tiles of a collage, the photos on a page, the inside of a border."""
+
+import math
+
+import cv2
+import numpy as np
+
+from ndr_core.arrays import Bytes
+from ndr_core.geometry import Box
+
+# The picture is read at about this many scattered pixels, unblurred, so that paper shows between letters.
+SAMPLES = 45_000
+# Paper is one grey, give or take the noise of JPEG.
+PAPER_TOLERANCE = 5
+# With less paper than this, the picture is not a page.
+LEAST_PAPER = 0.02
+# Ink that is thinner than this many samples is text or a rule.
+SOLID = np.ones((5, 5), np.uint8)
+# A smaller panel, in samples, holds too little to be matched.
+LEAST_SIDE = 14
+# A panel that fills this much of the picture is the picture.
+WHOLE = 0.95
+
+
+def find_panels(grey: Bytes, most: int) -> list[Box]:
+    """The largest solid patches that stand apart on the commonest grey, largest first."""
+    height, width = grey.shape
+    step = max(1.0, math.sqrt(grey.size / SAMPLES))
+    columns, rows = max(1, round(width / step)), max(1, round(height / step))
+    samples = cv2.resize(grey, (columns, rows), interpolation=cv2.INTER_NEAREST_EXACT)
+    counts = cv2.calcHist([samples], [0], None, [256], [0, 256]).ravel()
+    # Paper is a spike in the histogram, where a sky or a wall is a hill.
+    padded = np.concatenate((counts[8:0:-1], counts, counts[-2:-10:-1]))
+    paper = int((2 * counts - padded[:-16] - padded[16:]).argmax())
+    if counts[max(0, paper - 1) : paper + 2].sum() < LEAST_PAPER * samples.size:
+        return []
+    ink = (np.abs(np.arange(256) - paper) > PAPER_TOLERANCE).astype(np.uint8)
+    solid = cv2.morphologyEx(cv2.LUT(samples, ink), cv2.MORPH_OPEN, SOLID)
+    outlines, _ = cv2.findContours(solid, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
+    across, down = width / columns, height / rows
+    panels = [
+        Box(x * across, y * down, w * across, h * down)
+        for x, y, w, h in map(cv2.boundingRect, outlines)
+        if min(w, h) >= LEAST_SIDE and w * h < WHOLE * samples.size
+    ]
+    return sorted(panels, key=lambda box: -box.area)[:most]

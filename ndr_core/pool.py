@@ -1,0 +1,80 @@
+"""Spreads a job over processes, and keeps its results in order."""
+
+import multiprocessing
+import os
+import pickle
+import signal
+import tempfile
+import threading
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ProcessPoolExecutor
+from concurrent.futures.process import BrokenProcessPool
+from contextlib import ExitStack
+from functools import lru_cache
+from pathlib import Path
+from typing import Any, TypeVar
+
+from ndr_core.errors import NdrError
+from ndr_core.runtime import single_threaded
+
+_Item, _Result = TypeVar("_Item"), TypeVar("_Result")
+
+# A process takes as long to start as this many items take to do.
+WORTH_A_PROCESS = 100
+BATCH = 16
+
+
+class Pool(ExitStack):
+    """A context manager. `folder` is for files that the processes share, and goes with the pool."""
+
+    def __init__(self, jobs: int | None, items: int) -> None:
+        super().__init__()
+        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+        self._jobs = min(jobs or cores, items // WORTH_A_PROCESS)
+        self._maps = 0
+        self.folder = Path(self.enter_context(tempfile.TemporaryDirectory(prefix="ndr-", ignore_cleanup_errors=True)))
+        if self._jobs > 1:
+            # OpenCV's threads do not survive a fork.
+            self._executor = ProcessPoolExecutor(self._jobs, multiprocessing.get_context("spawn"), _start_process)
+            self.callback(self._executor.shutdown, cancel_futures=True)
+
+    def map(self, task: Callable[[_Item], _Result], items: Sequence[_Item]) -> Iterator[_Result]:
+        """The task is pickled once, so it may carry a model."""
+        if self._jobs <= 1:
+            yield from map(task, items)
+            return
+        self._maps += 1
+        path = self.folder / f"task-{self._maps}"
+        path.write_bytes(pickle.dumps(task))
+        running: deque[Future[list[_Result]]] = deque()
+        try:
+            for start in range(0, len(items), BATCH):
+                running.append(self._executor.submit(_run, path, items[start : start + BATCH]))
+                if len(running) > 8 * self._jobs:
+                    yield from running.popleft().result()
+            while running:
+                yield from running.popleft().result()
+        except BrokenProcessPool as error:
+            raise NdrError("a worker process died, perhaps for want of memory: try again with fewer jobs.") from error
+
+
+def _start_process() -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to answer.
+    threading.Thread(target=_leave_with_parent, daemon=True).start()
+    single_threaded()
+
+
+def _leave_with_parent() -> None:
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        os._exit(1)
+
+
+@lru_cache(1)
+def _task(path: Path) -> Any:
+    return pickle.loads(path.read_bytes())
+
+
+def _run(path: Path, items: Sequence[Any]) -> list[Any]:
+    return list(map(_task(path), items))

@@ -1,0 +1,100 @@
+"""Query oriented subspace shifting, with the work as the query.
+
+One arrival has no covariance, so the shifting is done at registration, on a background sample and the
+work's own transformations. The work keeps the subspaces and thresholds, and each arrival must pass them.
+"""
+
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from ndr_core.arrays import Array, Bits, Bytes, Floats, Ints, Matrix, kernel, popcount
+from ndr_core.geometry import Box
+from ndr_core.pyramid import Pyramid
+from ndr_core.texture import DIMENSIONS, TextureSpace, as_bytes, hash_codes, histogram_of
+
+TRANSFORMATIONS = 16
+# The largest share that a transformation trims from one side.
+MOST_TRIM = 0.09
+# A few transformations understate the worst one, so thresholds (Eq. 9) are widened by these.
+SPARE_BITS, SPARE_DISTANCE = 3, 1.35
+SHIFTED_DIMENSIONS = 8
+# Subspaces that a work keeps: the last, which is the fixed point, and those before it.
+KEPT = 3
+
+
+class Gate(NamedTuple):
+    bits: int  # The rough filter's threshold.
+    limits: Floats  # (KEPT,): the threshold in each subspace.
+    axes: Array  # (KEPT, SHIFTED_DIMENSIONS, DIMENSIONS) int8. Unused subspaces are zero, and pass everything.
+
+
+def transformed_histograms(picture: Pyramid, box: Box) -> Floats:
+    """The histograms of random transformations of a box: trimmed, tilted, toned, blurred and grainy."""
+    rng, side = np.random.default_rng(0), 98
+    histograms = []
+    for i in range(TRANSFORMATIONS):
+        left, top, right, bottom = rng.uniform(-0.3, 1, 4) * MOST_TRIM
+        part = Box(left, top, 1 - left - right, 1 - top - bottom).grid(side, side)
+        tilt = np.vstack([cv2.getRotationMatrix2D((0.5, 0.5), rng.normal(0, 2), 1), [0, 0, 1]])
+        tones = (255 * np.linspace(0, 1, 256) ** 2 ** rng.uniform(-0.8, 0.8)).astype(np.float32)
+        grey = tones[picture.sample(box.grid() @ tilt @ part, side, side)]
+        if i % 4 == 0:
+            grey = np.asarray(cv2.GaussianBlur(grey, (0, 0), 1.5))
+        elif i % 4 == 1:
+            grey += 4 * rng.standard_normal(grey.shape, np.float32)
+        changed: Bytes = grey.clip(0, 255).astype(np.uint8)
+        histograms.append(histogram_of(Pyramid(changed), Box(0, 0, side, side)))
+    return np.array(histograms)
+
+
+def build_gate(space: TextureSpace, vector: Floats, transformed: Floats) -> Gate:
+    """A work's gate, from its vector and its transformations' vectors."""
+    code = hash_codes(as_bytes(vector[None]))
+    bits = int(np.bitwise_count(hash_codes(as_bytes(transformed)) ^ code).max()) + SPARE_BITS
+    surrounding = space.background[np.bitwise_count(hash_codes(space.background) ^ code) <= bits] / 127
+    gate = Gate(bits, np.zeros(KEPT, np.float32), np.zeros((KEPT, SHIFTED_DIMENSIONS, DIMENSIONS), np.int8))
+    for slot, (axes, limit) in enumerate(shift_subspaces(transformed - vector, surrounding - vector)[-KEPT:]):
+        gate.axes[slot], gate.limits[slot] = as_bytes(axes), limit
+    return gate
+
+
+def shift_subspaces(own: Array, others: Array) -> list[tuple[Matrix, float]]:
+    """Steps 1 to 4, on offsets from the query: the axes and threshold of each iteration, up to the fixed point."""
+    steps = []
+    while True:
+        _, eigenvectors = np.linalg.eigh(np.cov(np.concatenate([own, others]), rowvar=False))  # Eq. 11
+        axes = eigenvectors[:, : -SHIFTED_DIMENSIONS - 1 : -1].T  # Eq. 12
+        limit = SPARE_DISTANCE * float(np.linalg.norm(own @ axes.T, axis=1).max())  # Eq. 9
+        steps.append((axes, limit))
+        close = np.linalg.norm(others @ axes.T, axis=1) <= limit  # Eq. 10
+        if close.all():
+            return steps
+        others = others[close]
+
+
+@kernel
+def rough_filter(queries: Bits, codes: Bits, bits: Array) -> Ints:
+    """Eq. 8. (n, 3) rows of stored code, nearest query and Hamming distance, for codes within their threshold."""
+    least = np.full(len(codes), 2**30, np.int64)
+    for query in range(len(queries)):
+        for i in range(len(codes)):
+            least[i] = min(least[i], popcount(queries[query] ^ codes[i]) << 16 | query)
+    passed = np.flatnonzero(least >> 16 <= bits)
+    return np.stack((passed, least[passed] & 0xFFFF, least[passed] >> 16), axis=1)
+
+
+@kernel
+def passes_gate(offset: Floats, axes: Array, limits: Floats) -> bool:
+    """Eq. 10 in each kept subspace, for an arrival's offset from the work."""
+    for step in range(KEPT):
+        squared = np.float32(0)
+        for axis in range(SHIFTED_DIMENSIONS):
+            along = np.float32(0)
+            for i in range(DIMENSIONS):
+                along += np.float32(axes[step, axis, i]) * offset[i]
+            squared += along * along
+        if squared > (127 * limits[step]) ** 2:
+            return False
+    return True

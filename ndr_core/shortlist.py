@@ -1,0 +1,49 @@
+"""Puts an image's proposals to the judges, best first, until it is no longer worth it."""
+
+from collections import defaultdict
+from collections.abc import Callable
+
+from ndr_core.alignment import Alignment
+from ndr_core.fingerprints import Description
+from ndr_core.model import Model
+from ndr_core.proposals import Channel, Proposal, global_proposals, local_proposals
+from ndr_core.segments import Index
+from ndr_core.verification import Verdict
+from ndr_core.work_pixels import WorkPixels
+
+# A channel is given up after this many of its proposals are dismissed at a glance. Proven ones do not count,
+# so a picture alerts for every registration, and near misses count little, so a series cannot hide the true work.
+PATIENCE = {Channel.LOCAL: 4.0, Channel.GLOBAL: 2.0}
+NEAR_MISS = 0.25
+MOST_GLOBAL = 48
+
+Hear = Callable[[Proposal, Alignment], Verdict]
+
+
+def hear_shortlist(
+    image: Description, watchlist: Index, model: Model, hear: Hear, channels: tuple[Channel, ...] = tuple(Channel)
+) -> dict[int, tuple[Verdict, set[Channel]]]:
+    """For each work that was heard, its best verdict and the channels that proposed it."""
+    verdicts: dict[int, Verdict] = {}
+    proposers: defaultdict[int, set[Channel]] = defaultdict(set)
+    pixels: dict[int, WorkPixels] = {}
+    sources = {
+        Channel.LOCAL: lambda: local_proposals(image.words, watchlist),
+        Channel.GLOBAL: lambda: global_proposals(image.sketches, watchlist, model.texture, MOST_GLOBAL),
+    }
+    for channel, proposals in sources.items():
+        patience = PATIENCE[channel]
+        for proposal in proposals() if channel in channels else ():
+            proposers[proposal.id].add(channel)
+            earlier = verdicts.get(proposal.id)
+            if earlier and earlier.proven:
+                continue
+            if not earlier:
+                pixels[proposal.id] = watchlist.pixels(proposal.id)
+            verdict = hear(proposal, Alignment(pixels[proposal.id], image.picture, proposal.matrix, negative=proposal.negative))
+            if not earlier or verdict.rank > earlier.rank:
+                verdicts[proposal.id] = verdict
+            patience -= 0 if verdict.proven else NEAR_MISS if verdict.stages > 1 else 1
+            if patience <= 0:
+                break
+    return {id: (verdict, proposers[id]) for id, verdict in verdicts.items()}

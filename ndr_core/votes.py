@@ -1,0 +1,84 @@
+"""Looks a picture's words up in the inverted file, and weighs the features that answer."""
+
+import numpy as np
+
+from ndr_core.arrays import Array, Bits, Floats, Ints, kernel, popcount
+from ndr_core.keypoints import POLARITY
+from ndr_core.segments import Index
+from ndr_core.words import Words
+
+# Columns of a hit. KEY is the picture's id times 4, plus 2 if it is mirrored and 1 if it is a negative.
+KEY, FEATURE, PLACE, DISTANCE = range(4)
+
+# Signatures of unrelated features in one word differ in about 30 of their 64 bits.
+MOST_BITS = 20
+# A feature keeps about this many of its nearest hits, and all that tie with them.
+MOST_HITS = 12
+
+_WEIGHTS = np.exp(-((np.arange(MOST_BITS + 1) / 14) ** 2)).astype(np.float32)
+
+
+def collect_hits(words: Words, index: Index) -> tuple[Ints, Floats]:
+    """(n, 4) hits in order of KEY, and their weights. Neither depends on how the index is cut into segments."""
+    light = (words.points[:, POLARITY] < 0).view(np.uint8)
+    found = [np.empty((0, 4), np.int64)]
+    for segment in index.segments:
+        postings = (segment.columns[name] for name in ("starts", "signatures", "places", "slots", "ids"))
+        found.append(probe(words.words, words.signatures, words.flipped, light, *postings))
+    hits = np.concatenate(found)
+    if len(index.removed):
+        hits = hits[~np.isin(hits[:, KEY] >> 2, index.removed)]
+    hits, weights = weigh(hits, len(light))
+    order = np.argsort(hits[:, KEY] << 12 | hits[:, FEATURE], kind="stable")
+    return hits[order], weights[order]
+
+
+@kernel
+def probe(
+    words: Array, signatures: Bits, flipped: Array, light: Array, starts: Array, stored: Bits, places: Array, slots: Array, ids: Ints
+) -> Ints:
+    """The hits of (n, k) words in one segment."""
+    # Every list is found before any is read, so that the waits for memory overlap.
+    spans, total = np.empty((words.size, 2), np.int64), 0
+    for i, word in enumerate(words.ravel()):
+        spans[i, 0], spans[i, 1] = starts[word], starts[word + 1]
+        total += spans[i, 1] - spans[i, 0]
+    near, count = np.empty(total + 1, np.int64), 0
+    for i, signature in enumerate(signatures.ravel()):
+        for at in range(spans[i, 0], spans[i, 1]):
+            distance = popcount(stored[np.uint64(at)] ^ signature)
+            near[np.uint64(count)] = at << 24 | i << 8 | distance
+            count += distance <= MOST_BITS
+    hits = np.empty((count, 4), np.int64)
+    for n in range(count):
+        at, (feature, k) = near[n] >> 24, divmod(near[n] >> 8 & 0xFFFF, words.shape[1])
+        place = np.int64(places[at])
+        mirrored, negative = (place >> 30 & 1) ^ flipped[feature, k], (place >> 31) ^ light[feature]
+        hits[n, KEY] = ids[slots[at]] * 4 + mirrored * 2 + negative
+        hits[n, FEATURE], hits[n, PLACE], hits[n, DISTANCE] = feature, place, near[n] & 255
+    return hits
+
+
+@kernel
+def weigh(hits: Ints, features: int) -> tuple[Ints, Floats]:
+    """Keeps each feature's nearest hits. A feature with many (a letter, a shared logo) gives less to each."""
+    counts = np.zeros((features, MOST_BITS + 1), np.int32)
+    for hit in hits:
+        counts[hit[FEATURE], hit[DISTANCE]] += 1
+    limits, totals = np.zeros(features, np.int64), np.zeros(features, np.float32)
+    for feature in range(features):
+        seen = 0
+        for distance in range(MOST_BITS + 1):
+            if seen < MOST_HITS:
+                limits[feature] = distance
+            seen += counts[feature, distance]
+            totals[feature] += counts[feature, distance] * _WEIGHTS[distance]
+    kept, weights, count = np.empty_like(hits), np.empty(len(hits), np.float32), 0
+    for hit in hits:
+        if hit[DISTANCE] <= limits[hit[FEATURE]]:
+            weight = _WEIGHTS[hit[DISTANCE]]
+            weights[count] = weight * np.sqrt(weight / totals[hit[FEATURE]])
+            for column in range(4):
+                kept[count, column] = hit[column]
+            count += 1
+    return kept[:count], weights[:count]
