@@ -10,7 +10,22 @@ from ndr_core.errors import NdrError, UnreadablePicture
 MAX_BYTES = 512 * 2**20
 
 SUFFIXES = frozenset(
-    {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".apng", ".gif", ".webp", ".avif", ".heic", ".heif", ".tif", ".tiff", ".bmp"}
+    {
+        ".jpg",
+        ".jpeg",
+        ".jpe",
+        ".jfif",
+        ".png",
+        ".apng",
+        ".gif",
+        ".webp",
+        ".avif",
+        ".heic",
+        ".heif",
+        ".tif",
+        ".tiff",
+        ".bmp",
+    }
 )
 
 
@@ -30,17 +45,23 @@ def find_pictures(paths: Iterable[Path]) -> list[Path]:
 def read_picture(path: Path) -> bytes:
     try:
         if path.stat().st_size > MAX_BYTES:
-            raise UnreadablePicture(f"the file is over the limit of {MAX_BYTES >> 20} MiB: save a smaller version.")
+            raise UnreadablePicture(
+                f"the file is over the limit of {MAX_BYTES >> 20} MiB: save a smaller version."
+            )
         return path.read_bytes()
     except OSError as error:
-        raise UnreadablePicture(f"the file cannot be read ({error.strerror}): check it and its permissions.") from error
+        raise UnreadablePicture(
+            f"the file cannot be read ({error.strerror}): check it and its permissions."
+        ) from error
 
 
 def _files_below(root: Path) -> Iterator[Path]:
     """Follows links to folders, each folder once, so that a loop of links ends."""
 
     def refuse(error: OSError) -> None:
-        raise NdrError(f"{error.filename} cannot be listed ({error.strerror}): check its permissions.")
+        raise NdrError(
+            f"{error.filename} cannot be listed ({error.strerror}): check its permissions."
+        )
 
     seen = set()
     for folder, folders, names in os.walk(root, onerror=refuse, followlinks=True):
@@ -59,6 +80,8 @@ def _is_picture(path: Path) -> bool:
         return False
     if path.suffix.lower() in SUFFIXES:
         return True
-    from ndr_core.pictures import looks_like_picture  # Slow to import, and most folders never need it.
+    from ndr_core.pictures import (
+        looks_like_picture,  # Slow to import, and most folders never need it.
+    )
 
     return looks_like_picture(path)

@@ -33,7 +33,9 @@ class Channel(StrEnum):
 class Proposal:
     id: int
     channel: Channel
-    matrix: Matrix  # From the indexed picture's stored units to the checked one's pixels.
+    matrix: (
+        Matrix  # From the indexed picture's stored units to the checked one's pixels.
+    )
     negative: bool = False
     votes: float = 0.0  # The weight of the agreeing features, less for those that many pictures share.
     inliers: int = 0
@@ -49,20 +51,31 @@ def local_proposals(words: Words, index: Index) -> Iterator[Proposal]:
         for i in range(given, len(keys)):
             key, (votes, inliers) = int(keys[i]), scores[i].tolist()
             yield Proposal(
-                id=key >> 2, channel=Channel.LOCAL, matrix=matrices[i], negative=bool(key & 1), votes=votes, inliers=int(inliers)
+                id=key >> 2,
+                channel=Channel.LOCAL,
+                matrix=matrices[i],
+                negative=bool(key & 1),
+                votes=votes,
+                inliers=int(inliers),
             )
         if len(keys) < most:
             return
         given, most = most, most * 8
 
 
-def global_proposals(query: Sketches, index: Index, space: TextureSpace, most: int, bits: int = 0) -> list[Proposal]:
+def global_proposals(
+    query: Sketches, index: Index, space: TextureSpace, most: int, bits: int = 0
+) -> list[Proposal]:
     """Nearest first. Images have no gates, so an archive is filtered by `bits` alone."""
     views = space.all_views(query.vectors)
     codes, found = hash_codes(views), []
     for segment in index.segments:
         columns, gated = segment.columns, "bits" in segment.columns
-        passed = rough_filter(codes, segment.codes, columns["bits"] if gated else np.full(len(segment.codes), bits, np.int32))
+        passed = rough_filter(
+            codes,
+            segment.codes,
+            columns["bits"] if gated else np.full(len(segment.codes), bits, np.int32),
+        )
         ids = segment.ids[columns["sketch_slots"][passed[:, 0]]]
         order = np.argsort(passed[:, 2], kind="stable")
         if len(index.removed):
@@ -73,13 +86,24 @@ def global_proposals(query: Sketches, index: Index, space: TextureSpace, most: i
         distances = np.sqrt((offsets * offsets).sum(1))
         for i in np.flatnonzero(distances < FARTHEST).tolist():
             sketch = sketches[i]
-            if not gated or passes_gate(offsets[i], columns["axes"][sketch], columns["limits"][sketch]):
-                found.append((float(distances[i]), int(ids[order[i]]), int(queries[i]), columns["boxes"][sketch].tolist()))
+            if not gated or passes_gate(
+                offsets[i], columns["axes"][sketch], columns["limits"][sketch]
+            ):
+                found.append(
+                    (
+                        float(distances[i]),
+                        int(ids[order[i]]),
+                        int(queries[i]),
+                        columns["boxes"][sketch].tolist(),
+                    )
+                )
     return [
         Proposal(
             id=id,
             channel=Channel.GLOBAL,
-            matrix=query.boxes[view // 8].grid() @ VIEWS[view % 8] @ np.linalg.inv(Box(*box).grid()),
+            matrix=query.boxes[view // 8].grid()
+            @ VIEWS[view % 8]
+            @ np.linalg.inv(Box(*box).grid()),
             distance=distance,
         )
         for distance, id, view, box in sorted(found)[:most]

@@ -12,7 +12,13 @@ import numpy as np
 from ndr_core.arrays import Array, Bits, Bytes, Floats, Ints, Matrix, kernel, popcount
 from ndr_core.geometry import Box
 from ndr_core.pyramid import Pyramid
-from ndr_core.texture import DIMENSIONS, TextureSpace, as_bytes, hash_codes, histogram_of
+from ndr_core.texture import (
+    DIMENSIONS,
+    TextureSpace,
+    as_bytes,
+    hash_codes,
+    histogram_of,
+)
 
 TRANSFORMATIONS = 16
 # The largest share that a transformation trims from one side.
@@ -37,8 +43,12 @@ def transformed_histograms(picture: Pyramid, box: Box) -> Floats:
     for i in range(TRANSFORMATIONS):
         left, top, right, bottom = rng.uniform(-0.3, 1, 4) * MOST_TRIM
         part = Box(left, top, 1 - left - right, 1 - top - bottom).grid(side, side)
-        tilt = np.vstack([cv2.getRotationMatrix2D((0.5, 0.5), rng.normal(0, 2), 1), [0, 0, 1]])
-        tones = (255 * np.linspace(0, 1, 256) ** 2 ** rng.uniform(-0.8, 0.8)).astype(np.float32)
+        tilt = np.vstack(
+            [cv2.getRotationMatrix2D((0.5, 0.5), rng.normal(0, 2), 1), [0, 0, 1]]
+        )
+        tones = (255 * np.linspace(0, 1, 256) ** 2 ** rng.uniform(-0.8, 0.8)).astype(
+            np.float32
+        )
         grey = tones[picture.sample(box.grid() @ tilt @ part, side, side)]
         if i % 4 == 0:
             grey = np.asarray(cv2.GaussianBlur(grey, (0, 0), 1.5))
@@ -52,10 +62,22 @@ def transformed_histograms(picture: Pyramid, box: Box) -> Floats:
 def build_gate(space: TextureSpace, vector: Floats, transformed: Floats) -> Gate:
     """A work's gate, from its vector and its transformations' vectors."""
     code = hash_codes(as_bytes(vector[None]))
-    bits = int(np.bitwise_count(hash_codes(as_bytes(transformed)) ^ code).max()) + SPARE_BITS
-    surrounding = space.background[np.bitwise_count(hash_codes(space.background) ^ code) <= bits] / 127
-    gate = Gate(bits, np.zeros(KEPT, np.float32), np.zeros((KEPT, SHIFTED_DIMENSIONS, DIMENSIONS), np.int8))
-    for slot, (axes, limit) in enumerate(shift_subspaces(transformed - vector, surrounding - vector)[-KEPT:]):
+    bits = (
+        int(np.bitwise_count(hash_codes(as_bytes(transformed)) ^ code).max())
+        + SPARE_BITS
+    )
+    surrounding = (
+        space.background[np.bitwise_count(hash_codes(space.background) ^ code) <= bits]
+        / 127
+    )
+    gate = Gate(
+        bits,
+        np.zeros(KEPT, np.float32),
+        np.zeros((KEPT, SHIFTED_DIMENSIONS, DIMENSIONS), np.int8),
+    )
+    for slot, (axes, limit) in enumerate(
+        shift_subspaces(transformed - vector, surrounding - vector)[-KEPT:]
+    ):
         gate.axes[slot], gate.limits[slot] = as_bytes(axes), limit
     return gate
 
@@ -64,9 +86,13 @@ def shift_subspaces(own: Array, others: Array) -> list[tuple[Matrix, float]]:
     """Steps 1 to 4, on offsets from the query: the axes and threshold of each iteration, up to the fixed point."""
     steps = []
     while True:
-        _, eigenvectors = np.linalg.eigh(np.cov(np.concatenate([own, others]), rowvar=False))  # Eq. 11
+        _, eigenvectors = np.linalg.eigh(
+            np.cov(np.concatenate([own, others]), rowvar=False)
+        )  # Eq. 11
         axes = eigenvectors[:, : -SHIFTED_DIMENSIONS - 1 : -1].T  # Eq. 12
-        limit = SPARE_DISTANCE * float(np.linalg.norm(own @ axes.T, axis=1).max())  # Eq. 9
+        limit = SPARE_DISTANCE * float(
+            np.linalg.norm(own @ axes.T, axis=1).max()
+        )  # Eq. 9
         steps.append((axes, limit))
         close = np.linalg.norm(others @ axes.T, axis=1) <= limit  # Eq. 10
         if close.all():

@@ -21,7 +21,11 @@ Hear = Callable[[Proposal, Alignment], Verdict]
 
 
 def hear_shortlist(
-    image: Description, watchlist: Index, model: Model, hear: Hear, channels: tuple[Channel, ...] = tuple(Channel)
+    image: Description,
+    watchlist: Index,
+    model: Model,
+    hear: Hear,
+    channels: tuple[Channel, ...] = tuple(Channel),
 ) -> dict[int, tuple[Verdict, set[Channel]]]:
     """For each work that was heard, its best verdict and the channels that proposed it."""
     verdicts: dict[int, Verdict] = {}
@@ -29,7 +33,9 @@ def hear_shortlist(
     pixels: dict[int, WorkPixels] = {}
     sources = {
         Channel.LOCAL: lambda: local_proposals(image.words, watchlist),
-        Channel.GLOBAL: lambda: global_proposals(image.sketches, watchlist, model.texture, MOST_GLOBAL),
+        Channel.GLOBAL: lambda: global_proposals(
+            image.sketches, watchlist, model.texture, MOST_GLOBAL
+        ),
     }
     for channel, proposals in sources.items():
         patience = PATIENCE[channel]
@@ -40,7 +46,15 @@ def hear_shortlist(
                 continue
             if not earlier:
                 pixels[proposal.id] = watchlist.pixels(proposal.id)
-            verdict = hear(proposal, Alignment(pixels[proposal.id], image.picture, proposal.matrix, negative=proposal.negative))
+            verdict = hear(
+                proposal,
+                Alignment(
+                    pixels[proposal.id],
+                    image.picture,
+                    proposal.matrix,
+                    negative=proposal.negative,
+                ),
+            )
             if not earlier or verdict.rank > earlier.rank:
                 verdicts[proposal.id] = verdict
             patience -= 0 if verdict.proven else NEAR_MISS if verdict.stages > 1 else 1

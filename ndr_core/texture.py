@@ -31,8 +31,15 @@ def _turn(view: int) -> Matrix:
 def _reordering(matrix: Matrix) -> Ints:
     row, column, direction = np.indices((8, 8, 8)).reshape(3, -1)
     x, y, _ = matrix @ [(column + 0.5) / 8, (row + 0.5) / 8, np.ones(512)]
-    dx, dy = matrix[:2, :2] @ [np.cos(direction * np.pi / 4), np.sin(direction * np.pi / 4)]
-    order: Ints = (y * 8).astype(int) * 64 + (x * 8).astype(int) * 8 + np.rint(np.arctan2(dy, dx) * 4 / np.pi).astype(int) % 8
+    dx, dy = matrix[:2, :2] @ [
+        np.cos(direction * np.pi / 4),
+        np.sin(direction * np.pi / 4),
+    ]
+    order: Ints = (
+        (y * 8).astype(int) * 64
+        + (x * 8).astype(int) * 8
+        + np.rint(np.arctan2(dy, dx) * 4 / np.pi).astype(int) % 8
+    )
     return order
 
 
@@ -69,7 +76,14 @@ def as_bytes(vectors: Array) -> Array:
 
 def histogram_of(picture: Pyramid, box: Box) -> Floats:
     side = 2 * (SIDE + 1)
-    small = cv2.resize(picture.sample(box.grid(side, side), side, side), None, None, 0.5, 0.5, cv2.INTER_AREA)
+    small = cv2.resize(
+        picture.sample(box.grid(side, side), side, side),
+        None,
+        None,
+        0.5,
+        0.5,
+        cv2.INTER_AREA,
+    )
     return texture_histogram(small.astype(np.float32))
 
 
@@ -82,9 +96,15 @@ def texture_histogram(grey: Array) -> Floats:
     padded = np.zeros((10, 10, 8), np.float32)
     for y in range(SIDE):
         for x in range(SIDE):
-            falling, rising = grey[y + 1, x + 1] - grey[y, x], grey[y, x + 1] - grey[y + 1, x]
+            falling, rising = (
+                grey[y + 1, x + 1] - grey[y, x],
+                grey[y, x + 1] - grey[y + 1, x],
+            )
             dx, dy = falling + rising, falling - rising
-            straight, slanted = abs(abs(dx) - abs(dy)), np.sqrt(2) * min(abs(dx), abs(dy))
+            straight, slanted = (
+                abs(abs(dx) - abs(dy)),
+                np.sqrt(2) * min(abs(dx), abs(dy)),
+            )
             axis = (0 if dx > 0 else 4) if abs(dx) > abs(dy) else (2 if dy > 0 else 6)
             diagonal = (1 if dx > 0 else 3) if dy > 0 else (7 if dx > 0 else 5)
             u, v = (x + 0.5) * 8 / SIDE + 0.5, (y + 0.5) * 8 / SIDE + 0.5

@@ -23,8 +23,13 @@ def collect_hits(words: Words, index: Index) -> tuple[Ints, Floats]:
     light = (words.points[:, POLARITY] < 0).view(np.uint8)
     found = [np.empty((0, 4), np.int64)]
     for segment in index.segments:
-        postings = (segment.columns[name] for name in ("starts", "signatures", "places", "slots", "ids"))
-        found.append(probe(words.words, words.signatures, words.flipped, light, *postings))
+        postings = (
+            segment.columns[name]
+            for name in ("starts", "signatures", "places", "slots", "ids")
+        )
+        found.append(
+            probe(words.words, words.signatures, words.flipped, light, *postings)
+        )
     hits = np.concatenate(found)
     if len(index.removed):
         hits = hits[~np.isin(hits[:, KEY] >> 2, index.removed)]
@@ -35,7 +40,15 @@ def collect_hits(words: Words, index: Index) -> tuple[Ints, Floats]:
 
 @kernel
 def probe(
-    words: Array, signatures: Bits, flipped: Array, light: Array, starts: Array, stored: Bits, places: Array, slots: Array, ids: Ints
+    words: Array,
+    signatures: Bits,
+    flipped: Array,
+    light: Array,
+    starts: Array,
+    stored: Bits,
+    places: Array,
+    slots: Array,
+    ids: Ints,
 ) -> Ints:
     """The hits of (n, k) words in one segment."""
     # Every list is found before any is read, so that the waits for memory overlap.
@@ -53,9 +66,16 @@ def probe(
     for n in range(count):
         at, (feature, k) = near[n] >> 24, divmod(near[n] >> 8 & 0xFFFF, words.shape[1])
         place = np.int64(places[at])
-        mirrored, negative = (place >> 30 & 1) ^ flipped[feature, k], (place >> 31) ^ light[feature]
+        mirrored, negative = (
+            (place >> 30 & 1) ^ flipped[feature, k],
+            (place >> 31) ^ light[feature],
+        )
         hits[n, KEY] = ids[slots[at]] * 4 + mirrored * 2 + negative
-        hits[n, FEATURE], hits[n, PLACE], hits[n, DISTANCE] = feature, place, near[n] & 255
+        hits[n, FEATURE], hits[n, PLACE], hits[n, DISTANCE] = (
+            feature,
+            place,
+            near[n] & 255,
+        )
     return hits
 
 

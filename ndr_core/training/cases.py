@@ -22,7 +22,7 @@ from ndr_core.proposals import Proposal
 from ndr_core.pyramid import Pyramid
 from ndr_core.segments import SavedIndex
 from ndr_core.shortlist import hear_shortlist
-from ndr_core.training import edits, recipes
+from ndr_core.training import recipes
 from ndr_core.training.edits import Copy
 from ndr_core.verification import Verdict, hearings
 from ndr_core.work_pixels import VIEW_PIXELS, reduced
@@ -58,7 +58,9 @@ class Studio:
 
     def work(self, photo: int) -> Bytes:
         rng = np.random.default_rng([self.seed, photo])
-        marked = recipes.studio_work(recipes.original(load(self.photos[photo])), rng, self._backdrop)
+        marked = recipes.studio_work(
+            recipes.original(load(self.photos[photo])), rng, self._backdrop
+        )
         return reduced(marked.grey, VIEW_PIXELS)
 
     def copy(self, photo: int, repeat: int) -> Copy:
@@ -88,7 +90,10 @@ def likeness(model: Model, watchlist: SavedIndex, path: Path) -> Likeness:
     def hear(proposal: Proposal, alignment: Alignment) -> Verdict:
         share, stages = 0.0, 0
         for stages, (_, comparison) in enumerate(hearings(proposal, alignment), 1):
-            blocks = comparison.blocks[(comparison.blocks[..., SEEN] > 0) & (comparison.blocks[..., WORK_DETAIL] > FLAT)]
+            blocks = comparison.blocks[
+                (comparison.blocks[..., SEEN] > 0)
+                & (comparison.blocks[..., WORK_DETAIL] > FLAT)
+            ]
             agreeing = float((blocks[:, SOFT] > AGREES).sum())
             share = agreeing / (len(blocks) + 4)
             if share < LOOK_ALIKE:
@@ -98,13 +103,23 @@ def likeness(model: Model, watchlist: SavedIndex, path: Path) -> Likeness:
                 if share > DUPLICATE and agreeing >= DUPLICATE_BLOCKS:
                     found.duplicates.add(proposal.id)
                 break
-        return Verdict(proven=share > DUPLICATE, log_odds=share, stages=stages, alignment=alignment, comparison=None)
+        return Verdict(
+            proven=share > DUPLICATE,
+            log_odds=share,
+            stages=stages,
+            alignment=alignment,
+            comparison=None,
+        )
 
-    hear_shortlist(describe_image(Pyramid(load(path)), model), watchlist.index, model, hear)
+    hear_shortlist(
+        describe_image(Pyramid(load(path)), model), watchlist.index, model, hear
+    )
     return found
 
 
-def hear_copy(studio: Studio, model: Model, watchlist: SavedIndex, job: tuple[int, int]) -> list[Case]:
+def hear_copy(
+    studio: Studio, model: Model, watchlist: SavedIndex, job: tuple[int, int]
+) -> list[Case]:
     """Each case goes on until one of the model's judges, if it has any, dismisses it."""
     (photo, repeat), cases = job, []
     copy = studio.copy(photo, repeat)
@@ -113,15 +128,37 @@ def hear_copy(studio: Studio, model: Model, watchlist: SavedIndex, job: tuple[in
         heard: list[Floats] = []
         for stage, (evidence, _) in enumerate(hearings(proposal, alignment)):
             heard.append(evidence)
-            doubted = model.judges and model.judges[stage].log_odds(evidence) < model.judges[stage].bounds[0]
+            doubted = (
+                model.judges
+                and model.judges[stage].log_odds(evidence)
+                < model.judges[stage].bounds[0]
+            )
             if doubted and proposal.id != photo:
                 break
-        is_copy = proposal.id == photo and _is_aligned(alignment, copy.matrix @ scaling(alignment.work.density))
+        is_copy = proposal.id == photo and _is_aligned(
+            alignment, copy.matrix @ scaling(alignment.work.density)
+        )
         if heard and (is_copy or proposal.id != photo):
-            cases.append(Case(photo=photo, repeat=repeat, work=proposal.id, is_copy=is_copy, evidence=heard))
-        return Verdict(proven=is_copy, log_odds=0, stages=len(heard) if model.judges else 1, alignment=alignment, comparison=None)
+            cases.append(
+                Case(
+                    photo=photo,
+                    repeat=repeat,
+                    work=proposal.id,
+                    is_copy=is_copy,
+                    evidence=heard,
+                )
+            )
+        return Verdict(
+            proven=is_copy,
+            log_odds=0,
+            stages=len(heard) if model.judges else 1,
+            alignment=alignment,
+            comparison=None,
+        )
 
-    hear_shortlist(describe_image(Pyramid(copy.grey), model), watchlist.index, model, hear)
+    hear_shortlist(
+        describe_image(Pyramid(copy.grey), model), watchlist.index, model, hear
+    )
     return cases
 
 

@@ -9,7 +9,15 @@ from numpy.random import Generator
 
 from ndr_core.arrays import Array, Bytes
 from ndr_core.training import edits, overlays
-from ndr_core.training.edits import Copy, between, filling, fitted, shift, turning, warped
+from ndr_core.training.edits import (
+    Copy,
+    between,
+    filling,
+    fitted,
+    shift,
+    turning,
+    warped,
+)
 
 # Returns an unrelated photo.
 Scenery = Callable[[Generator], Copy]
@@ -30,22 +38,38 @@ def original(grey: Bytes) -> Copy:
 
 def _dropped_on(copy: Copy, rng: Generator, ground: Bytes, degrees: float = 0) -> Copy:
     spare = np.maximum(0, np.subtract(ground.shape, copy.grey.shape))[::-1]
-    return warped(copy, shift(*np.floor(rng.random(2) * spare)) @ turning(copy.box, degrees), ground)
+    return warped(
+        copy,
+        shift(*np.floor(rng.random(2) * spare)) @ turning(copy.box, degrees),
+        ground,
+    )
 
 
 def page(copy: Copy, rng: Generator, scenery: Scenery) -> Copy:
-    width, height = pick(rng, [(500, 1050), (720, 1280), (1200, 750), (1366, 768), (900, 900)])
+    width, height = pick(
+        rng, [(500, 1050), (720, 1280), (1200, 750), (1366, 768), (900, 900)]
+    )
     ground = overlays.lettered_page(rng, width, height)
     for _ in range(rng.integers(3)):
-        ground = _dropped_on(fitted(scenery(rng), *[rng.uniform(120, 480)] * 2), rng, ground).grey
-    return _dropped_on(fitted(copy, *[between(rng, 140, min(width, height))] * 2), rng, ground)
+        ground = _dropped_on(
+            fitted(scenery(rng), *[rng.uniform(120, 480)] * 2), rng, ground
+        ).grey
+    return _dropped_on(
+        fitted(copy, *[between(rng, 140, min(width, height))] * 2), rng, ground
+    )
 
 
 def collage(copy: Copy, rng: Generator, scenery: Scenery) -> Copy:
     columns, rows = pick(rng, [(2, 1), (1, 2), (2, 2), (3, 1), (3, 2), (3, 3)])
-    width, height, gap = int(rng.integers(640, 1000)) // columns, int(rng.integers(560, 900)) // rows, int(rng.integers(12))
+    width, height, gap = (
+        int(rng.integers(640, 1000)) // columns,
+        int(rng.integers(560, 900)) // rows,
+        int(rng.integers(12)),
+    )
     ground = np.full((height * rows, width * columns), edits.any_grey(rng), np.uint8)
-    for left, cell in enumerate(rng.permutation(columns * rows)[::-1], 1 - columns * rows):
+    for left, cell in enumerate(
+        rng.permutation(columns * rows)[::-1], 1 - columns * rows
+    ):
         tile = filling(scenery(rng) if left else copy, width - gap, height - gap)
         x, y = cell % columns * width + gap // 2, cell // columns * height + gap // 2
         ground[y : y + height - gap, x : x + width - gap] = tile.grey
@@ -53,19 +77,30 @@ def collage(copy: Copy, rng: Generator, scenery: Scenery) -> Copy:
 
 
 def inset(copy: Copy, rng: Generator, scenery: Scenery) -> Copy:
-    ground, share = fitted(scenery(rng), *[rng.uniform(500, 900)] * 2), rng.uniform(0.3, 0.8)
+    ground, share = (
+        fitted(scenery(rng), *[rng.uniform(500, 900)] * 2),
+        rng.uniform(0.3, 0.8),
+    )
     small = fitted(copy, ground.box.width * share, ground.box.height * share)
     return _dropped_on(small, rng, ground.grey, pick(rng, [0, rng.uniform(-25, 25)]))
 
 
 def photograph(copy: Copy, rng: Generator, scenery: Scenery) -> Copy:
     """A print on a wall, or a screen, seen by a camera."""
-    copy = edits.keystone(inset(pick(rng, [overlays.border, overlays.frame])(copy, rng), rng, scenery), rng)
-    return copy.showing(cv2.GaussianBlur(edits.light(copy, rng).grey, (0, 0), rng.uniform(0.5, 1.4)))
+    copy = edits.keystone(
+        inset(pick(rng, [overlays.border, overlays.frame])(copy, rng), rng, scenery),
+        rng,
+    )
+    return copy.showing(
+        cv2.GaussianBlur(edits.light(copy, rng).grey, (0, 0), rng.uniform(0.5, 1.4))
+    )
 
 
 def _mixed(copy: Copy, other: Copy, kept: Array | float) -> Copy:
-    return copy.showing(copy.grey * np.float32(kept) + filling(other, *copy.grey.shape[::-1]).grey * np.float32(1 - kept))
+    return copy.showing(
+        copy.grey * np.float32(kept)
+        + filling(other, *copy.grey.shape[::-1]).grey * np.float32(1 - kept)
+    )
 
 
 def blend(copy: Copy, rng: Generator, scenery: Scenery) -> Copy:
@@ -74,9 +109,17 @@ def blend(copy: Copy, rng: Generator, scenery: Scenery) -> Copy:
 
 def cut_out(copy: Copy, rng: Generator, scenery: Scenery) -> Copy:
     """The middle of the picture, on another ground."""
-    y, x = (np.linspace(-1, 1, side) + rng.uniform(-0.1, 0.1) for side in copy.grey.shape)
+    y, x = (
+        np.linspace(-1, 1, side) + rng.uniform(-0.1, 0.1) for side in copy.grey.shape
+    )
     power = pick(rng, [1.5, 2, 2, 4])
-    inside = np.add.outer(np.abs(y / rng.uniform(0.5, 0.85)) ** power, np.abs(x / rng.uniform(0.5, 0.85)) ** power) < 1
+    inside = (
+        np.add.outer(
+            np.abs(y / rng.uniform(0.5, 0.85)) ** power,
+            np.abs(x / rng.uniform(0.5, 0.85)) ** power,
+        )
+        < 1
+    )
     return _mixed(copy, scenery(rng), inside)
 
 
@@ -85,9 +128,13 @@ SETTINGS: list[Setting] = [page, page, collage, inset, photograph, blend, cut_ou
 
 def edited(copy: Copy, rng: Generator, scenery: Scenery) -> Copy:
     """One to four edits, then a save as JPEG."""
-    shape, overlay, tone, setting = rng.random(4) < pick(rng, [0.15, 0.25, 0.55]) * np.array([1.4, 0.9, 1.2, 0.7])
+    shape, overlay, tone, setting = rng.random(4) < pick(
+        rng, [0.15, 0.25, 0.55]
+    ) * np.array([1.4, 0.9, 1.2, 0.7])
     if not (shape or overlay or tone or setting):
-        shape, overlay, tone, setting = np.arange(4) == rng.choice(4, p=[0.35, 0.15, 0.25, 0.25])
+        shape, overlay, tone, setting = np.arange(4) == rng.choice(
+            4, p=[0.35, 0.15, 0.25, 0.25]
+        )
     for _ in range(pick(rng, [1, 1, 1, 2]) if shape else 0):
         copy = pick(rng, edits.SHAPES)(copy, rng)
     if overlay:
