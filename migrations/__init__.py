@@ -1,0 +1,1 @@
+"""Alembic revisions of the schema, installed as `ndr_migrations`."""

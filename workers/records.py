@@ -1,0 +1,61 @@
+"""The records that pass between the parts of the service."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from ndr_core import Match
+
+    from workers.store.schema import ImageState, WorkState
+
+
+@dataclass(frozen=True, kw_only=True)
+class Sighting:
+    """Where and when the crawl saw an image."""
+
+    url: str
+    page: str | None = None
+    seen_at: datetime
+
+    def __post_init__(self) -> None:
+        if self.seen_at.utcoffset() is None:
+            raise ValueError("seen_at needs a time zone")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Blob:
+    """Bytes that are in the blob store."""
+
+    sha256: str
+    size: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class Arrival:
+    """A crawled image: its bytes, or a reference to them."""
+
+    content: bytes | Blob
+    sighting: Sighting
+
+
+@dataclass(frozen=True, kw_only=True)
+class Original:
+    """A file to register as a work."""
+
+    data: bytes
+    name: str
+    source: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Finding:
+    """What the matcher made of a work or an image. A match names its work by watchlist position."""
+
+    state: "WorkState | ImageState"
+    problem: str | None = None
+    width: int | None = None
+    height: int | None = None
+    fingerprint: bytes = b""
+    matches: Sequence["Match"] = ()

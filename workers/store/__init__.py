@@ -1,0 +1,1 @@
+"""PostgreSQL, the only truth. Every query of the service lives in this package, under a name."""
