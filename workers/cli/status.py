@@ -1,0 +1,114 @@
+"""`ndr status` and `ndr failures`: how the monitor is doing."""
+
+import json
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from workers.cli import options
+from workers.cli.output import remark, write
+from workers.text import counted, location, printable
+
+if TYPE_CHECKING:
+    from workers.settings import Settings
+
+FAILURE_COLUMNS = ("kind", "source", "state", "problem")
+
+
+def _kafka_lag(settings: "Settings") -> int | None:
+    """The crawl messages not yet read, or None if Kafka does not answer."""
+    from kafka.errors import KafkaError
+
+    from workers.stream.clients import KafkaUnreachable, Lag, open_consumer
+
+    try:
+        with open_consumer(settings) as consumer:
+            return Lag(consumer, settings.crawl_topic)()
+    except (KafkaError, KafkaUnreachable):
+        return None
+
+
+def _lines(state: dict[str, Any]) -> dict[str, str]:
+    roles = ", ".join(counted(count, role) for role, count in state["running"].items() if count)
+    pending = counted(state["pending"], "job") + (f", held up by: {state['problem']}" if state["problem"] else "")
+    kafka = "not in use"
+    if state["kafka"]:
+        lag = "not answering" if state["kafka_lag"] is None else f"{counted(state['kafka_lag'], 'message')} to read"
+        kafka = f"{state['kafka']}, {lag}, {counted(state['unsent_alerts'], 'alert')} to send"
+    failures = f"{counted(state['failed'], 'failed job')}, {counted(state['dead_letters'], 'dead letter')}"
+    images = f"{state['images']:,} distinct, {counted(state['sightings'], 'sighting')}"
+    return {
+        "Running": roles or "nothing: start `ndr up`",
+        "Works": f"{state['works']:,} watched, {state['unprotected_works']:,} that cannot be protected",
+        "Images": f"{images}, {state['unreadable_images']:,} unreadable",
+        "Alerts": f"{state['alerts']:,}",
+        "Pending": pending,
+        "Failures": failures + (": see `ndr failures`" if state["failed"] or state["dead_letters"] else ""),
+        "Kafka": kafka,
+        "Model": state["model"] or "none yet",
+    }
+
+
+@click.command()
+@options.wait
+@click.option("--format", "output_format", type=click.Choice(["table", "json"]), default="table", show_default=True)
+def status(wait: bool, output_format: str) -> None:
+    """Show what is running, stored and pending.
+
+    \b
+    Example:
+      ndr status --wait
+    """
+    from workers.cli.waiting import wait_until_done
+    from workers.settings import load_settings
+    from workers.store import ledger, presence, reports
+    from workers.store.database import open_database
+    from workers.system.instance import with_kafka
+
+    settings = load_settings()
+    with open_database(settings) as engine:
+        settings = with_kafka(settings)
+        if wait:
+            wait_until_done(settings, engine, for_kafka=True)
+        lag = _kafka_lag(settings) if settings.kafka else None
+        with engine.connect() as connection:
+            present = presence.running(connection)
+            state = {
+                "running": {role: present[role] for role in presence.Role},
+                **reports.totals(connection),
+                "problem": reports.current_problem(connection),
+                "kafka": settings.kafka,
+                "kafka_lag": lag,
+                "model": ledger.read(connection).model,
+            }
+    if output_format == "json":
+        click.echo(json.dumps(state, indent=2))
+    else:
+        for label, line in _lines(state).items():
+            click.echo(f"{label:<10}{printable(line)}")
+
+
+@click.command()
+@click.option("--retry", is_flag=True, help="Try the failed works and images again.")
+@options.output_format
+def failures(retry: bool, output_format: str) -> None:
+    """List what was set aside, and why.
+
+    That is pictures that are unreadable, pictures that failed every attempt, and dead letters.
+
+    \b
+    Example:
+      ndr failures --retry
+    """
+    from workers.settings import load_settings
+    from workers.store import jobs, reports
+    from workers.store.database import open_database
+
+    with open_database(load_settings()) as engine, engine.begin() as connection:
+        if retry:
+            remark(f"Trying {counted(jobs.retry_failed(connection), 'job')} again.")
+            return
+        found = reports.image_failures(connection) + reports.other_failures(connection)
+    write(output_format, FAILURE_COLUMNS, [vars(each) | {"source": location(each.source)} for each in found])
+    if not found:
+        remark("Nothing was set aside.")

@@ -1,0 +1,141 @@
+"""`ndr register`, `ndr works` and `ndr remove`: the watchlist."""
+
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+from ndr_core.errors import NdrError
+
+from workers.cli import options
+from workers.cli.inputs import pictures_in, read_in_chunks
+from workers.cli.output import remark, write
+from workers.text import counted, file_url, location, printable
+
+if TYPE_CHECKING:
+    from workers.store.reports import Work
+
+COLUMNS = ("id", "owner", "name", "state", "alerts", "note", "path", "sha256", "registered_at")
+
+
+def _note(work: "Work") -> str | None:
+    """What an owner should know about a work."""
+    if work.state == "too_plain":
+        return "too little detail to protect"
+    if work.state == "failed":
+        return f"{work.problem}; see `ndr failures`"
+    return work.problem or (work.duplicate_of and f"the same picture as {work.duplicate_of}")
+
+
+@click.command()
+@options.paths
+@click.option("--owner", required=True, metavar="NAME", callback=options.owner_name, help="Created at first use.")
+@options.wait
+def register(paths: tuple[Path, ...], owner: str, wait: bool) -> None:
+    """Register works to protect.
+
+    Each is matched against all later images, and against all that were seen before. Registering a file twice changes
+    nothing.
+
+    \b
+    Example:
+      ndr register my-photos/ --owner studio --wait
+    """
+    files = pictures_in(paths)
+
+    from workers import intake
+    from workers.blobs import BlobStore
+    from workers.cli.waiting import wait_until_done
+    from workers.records import Original
+    from workers.settings import load_settings
+    from workers.store import reports
+    from workers.store.database import open_database
+
+    settings = load_settings()
+    is_new: dict[int, bool] = {}
+    with open_database(settings) as engine:
+        for chunk in read_in_chunks(files, "Registering"):
+            originals = [Original(data=data, name=printable(path.name), source=file_url(path)) for path, data in chunk]
+            is_new = intake.register(engine, BlobStore(settings.blobs), owner, originals) | is_new
+        new = sum(is_new.values())
+        known = f" ({len(is_new) - new:,} already registered)" if new < len(is_new) else ""
+        remark(f"Registered {counted(new, 'work')} for {owner}{known}.")
+        if not wait:
+            remark("`ndr works` shows when each is protected.")
+            return
+        wait_until_done(settings, engine)
+        with engine.connect() as connection:
+            registered = reports.works(connection, ids=is_new)
+    for work in registered:
+        if note := _note(work):
+            remark(f"{location(work.source)}: {note}")
+    active = [work for work in registered if work.state == "active"]
+    if not active:
+        raise NdrError("None of these works is protected, for the reasons above.")
+    remark(f"Watching {counted(len(active), 'work')}, with {counted(sum(w.alerts for w in active), 'alert')} so far.")
+    if any(work.state == "failed" for work in registered):
+        raise NdrError("Some works failed: mend the cause, and run `ndr failures --retry`.")
+
+
+@click.command()
+@options.owner_filter
+@click.option("--all", "with_removed", is_flag=True, help="List removed works too.")
+@options.output_format
+def works(owner: str | None, with_removed: bool, output_format: str) -> None:
+    """List the registered works.
+
+    \b
+    Example:
+      ndr works --owner studio
+    """
+    from workers.settings import load_settings
+    from workers.store import reports
+    from workers.store.database import open_database
+
+    with open_database(load_settings()) as engine, engine.connect() as connection:
+        reports.require_owner(connection, owner)
+        listed = [work for work in reports.works(connection, owner=owner) if with_removed or work.state != "removed"]
+    values = ({**vars(work), "note": _note(work), "path": location(work.source)} for work in listed)
+    rows = [{column: value[column] for column in COLUMNS} for value in values]
+    write(output_format, COLUMNS[:6] if output_format == "table" else COLUMNS, rows)
+    if not rows:
+        remark("No works yet: add some with `ndr register`.")
+
+
+@click.command()
+@click.argument("names", metavar="WORK...", nargs=-1, required=True)
+@options.owner_filter
+def remove(names: tuple[str, ...], owner: str | None) -> None:
+    """Stop watching works.
+
+    Give each by its id, name or path, as `ndr works` shows them. Its past alerts stay, and registering it again brings
+    it back.
+
+    \b
+    Example:
+      ndr remove 12 sunset.jpg --owner studio
+    """
+    from workers.settings import load_settings
+    from workers.store import reports
+    from workers.store import works as store
+    from workers.store.database import open_database
+
+    with open_database(load_settings()) as engine, engine.begin() as connection:
+        reports.require_owner(connection, owner)
+        known: dict[str, list[Work]] = {}
+        for work in reports.works(connection, owner=owner):
+            for label in {str(work.id), work.name, work.source}:
+                known.setdefault(label, []).append(work)
+        removed = store.remove(connection, [_choose(name, known).id for name in names])
+    remark(f"Removed {counted(removed, 'work')}.")
+
+
+def _choose(name: str, known: "dict[str, list[Work]]") -> "Work":
+    found = known.get(file_url(Path(name)) if os.sep in name else printable(name))
+    if not found:
+        raise NdrError(f"There is no work {name}, so nothing was removed: `ndr works` lists them.")
+    watched = [work for work in found if work.state != "removed"]
+    if len(watched) > 1:
+        choices = ", ".join(f"{work.id} ({work.owner})" for work in watched)
+        raise NdrError(f"Several works are called {name}, so nothing was removed: give one of the ids {choices}.")
+    return (watched or found)[0]

@@ -1,0 +1,1 @@
+"""From pending jobs to matches: the dispatcher, the Celery workers and their local index."""

@@ -1,0 +1,1 @@
+"""Kafka: crawl messages in, alerts out."""

@@ -1,0 +1,139 @@
+"""The crawl and alert messages. docs/messages.md is their specification."""
+
+import base64
+import json
+import re
+from datetime import UTC, datetime
+from email.utils import parsedate_to_datetime
+from typing import Any
+
+from ndr_core.errors import NdrError
+from ndr_core.files import MAX_BYTES
+from pydantic import TypeAdapter
+
+from workers.blobs import BadBlob, BlobStore
+from workers.records import Arrival, Blob, Sighting
+from workers.store.alerts import Alert
+from workers.text import storable_url
+
+# Keeps an alert far below Kafka's limit on a message, whatever the crawler sent. PostgreSQL has the whole URL.
+MAX_ALERT_URL = 32_768
+# How much of a faulty value a reason quotes.
+QUOTED = 60
+# The Web's lifetime and more. A time outside it was written in another unit or format, and would be misread.
+YEARS = range(1990, 2200)
+
+_TIME = TypeAdapter(datetime)
+_DATA_URL_PREFIX = re.compile(r"\Adata:[^,]{0,200};base64,")
+_URL_SAFE_ALPHABET = bytes.maketrans(b"-_", b"+/")
+
+
+class BadMessage(NdrError):
+    """A crawl message that can never be read. The text is the reason that goes with its dead letter."""
+
+
+def encode_crawl(arrival: Arrival) -> bytes:
+    content, sighting = arrival.content, arrival.sighting
+    image = {"sha256": content.sha256} if isinstance(content, Blob) else {"image": base64.b64encode(content).decode()}
+    return json.dumps({"url": sighting.url, "page": sighting.page, "seen_at": _iso(sighting.seen_at), **image}).encode()
+
+
+def decode_crawl(value: bytes | None, received_at: datetime, blobs: BlobStore) -> Arrival:
+    """Read a crawl message. Raises BadMessage for the message's faults, and OSError if the blob store is away."""
+    fields = _object(value or b"")
+    url = _text(fields, "url")
+    if not url:
+        raise BadMessage('"url" is missing: say where the image was seen')
+    page = _text(fields, "page")
+    seen_at = received_at if fields.get("seen_at") in (None, "") else _time(fields["seen_at"])
+    sighting = Sighting(url=storable_url(url), page=storable_url(page) or None, seen_at=seen_at)
+    if image := _text(fields, "image"):
+        return Arrival(content=_bytes(image), sighting=sighting)
+    if sha256 := _text(fields, "sha256"):
+        return Arrival(content=_blob(sha256.lower(), blobs), sighting=sighting)
+    raise BadMessage('neither "image" nor "sha256" is given, and URLs are not fetched: send the bytes in base64')
+
+
+def _object(value: bytes) -> dict[str, Any]:
+    try:
+        # Crawlers pass on URLs as pages spell them, so raw control characters and undecodable bytes are let through.
+        fields = json.loads(value.decode(json.detect_encoding(value), "surrogateescape"), strict=False)
+    except (ValueError, RecursionError) as error:
+        raise BadMessage(f"not JSON: {error}") from None
+    if not isinstance(fields, dict):
+        raise BadMessage("not a JSON object: send one image a message")
+    return fields
+
+
+def _text(fields: dict[str, Any], name: str) -> str:
+    value = fields.get(name)
+    if value is not None and not isinstance(value, str):
+        raise BadMessage(f'"{name}" must be a string')
+    return (value or "").strip()
+
+
+def _time(value: object) -> datetime:
+    value = value.strip() if isinstance(value, str) else value
+    try:
+        is_http_date = isinstance(value, str) and re.match(r"[A-Z][a-z]{2}, ", value)
+        time = parsedate_to_datetime(str(value)) if is_http_date else _TIME.validate_python(value)
+        if time.year in YEARS:
+            return time.astimezone(UTC) if time.tzinfo else time.replace(tzinfo=UTC)
+    except (ValueError, OverflowError):
+        pass
+    raise BadMessage(f'"seen_at" is {ascii(value)[:QUOTED]}: write it like 2030-01-31T12:00:00Z, or as Unix time')
+
+
+def _bytes(image: str) -> bytes:
+    try:
+        digits = _DATA_URL_PREFIX.sub("", image).encode("ascii").translate(_URL_SAFE_ALPHABET, b" \t\r\n").rstrip(b"=")
+        data = base64.b64decode(digits + b"=" * (-len(digits) % 4), validate=True)
+    except ValueError:
+        raise BadMessage('"image" is not base64: it must hold the bytes of the image, not a path or a URL') from None
+    if len(data) > MAX_BYTES:
+        raise BadMessage(f'"image" is over the limit of {MAX_BYTES:,} bytes')
+    return data
+
+
+def _blob(sha256: str, blobs: BlobStore) -> Blob:
+    if not re.fullmatch(r"[0-9a-f]{64}", sha256):
+        raise BadMessage('"sha256" must be 64 hexadecimal digits')
+    try:
+        return Blob(sha256=sha256, size=blobs.size(sha256))
+    except BadBlob as error:
+        raise BadMessage(str(error)) from None
+
+
+def _iso(time: datetime) -> str:
+    return time.astimezone(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+
+
+def alert_fields(alert: Alert) -> dict[str, Any]:
+    """An alert as JSON values, for the alerts topic and `ndr alerts --format json`."""
+    return {
+        "id": str(alert.id),
+        "state": alert.state,
+        "raised_at": _iso(alert.raised_at),
+        "owner": alert.owner,
+        "work": {"id": alert.work_id, "name": alert.work_name, "sha256": alert.work_sha256},
+        "image": {"sha256": alert.image_sha256, "width": alert.image_width, "height": alert.image_height},
+        "url": alert.url,
+        "page": alert.page,
+        "seen_at": _iso(alert.seen_at),
+        "score": round(alert.score, 4),
+        "channels": alert.channels,
+        "outline": [[round(x, 1), round(y, 1)] for x, y in alert.outline],
+        "work_share": round(alert.work_share, 3),
+        "image_share": round(alert.image_share, 3),
+        "mirrored": alert.mirrored,
+        "changes": alert.changes,
+        "model": alert.model,
+    }
+
+
+def encode_alert(alert: Alert) -> bytes:
+    fields = alert_fields(alert)
+    for name in ("url", "page"):
+        if len(fields[name] or "") > MAX_ALERT_URL:
+            fields |= {name: fields[name][:MAX_ALERT_URL], "truncated": True}
+    return json.dumps(fields, ensure_ascii=False).encode()

@@ -1,0 +1,70 @@
+"""The whole system under one parent process."""
+
+import logging
+import threading
+from contextlib import ExitStack
+
+from sqlalchemy import Engine
+
+from workers.blobs import BlobStore
+from workers.matching.broker import broker_url
+from workers.settings import Settings
+from workers.store.database import database_url, open_engine
+from workers.store.migrate import migrate
+from workers.stream.clients import create_topics
+from workers.system import instance
+from workers.system.postgres import embedded_postgres
+from workers.system.processes import WATCH_SECONDS, Supervisor
+from workers.text import counted, printable
+from workers.web import server
+from workers.web.health import missing_parts
+
+log = logging.getLogger(__name__)
+
+
+def prepare(settings: Settings, engine: Engine) -> None:
+    """Create or update all that the roles share: the schema, the blob store and the topics."""
+    migrate(engine, with_queue=broker_url(settings) is None)
+    BlobStore(settings.blobs).create()
+    if settings.kafka:
+        create_topics(settings)
+
+
+def up(settings: Settings, stop: threading.Event) -> None:
+    """Run every role until `stop` is set. Parts stop in the reverse order of their start, the database last."""
+    with ExitStack() as stack:
+        stack.enter_context(instance.claim(settings))
+        listener = stack.enter_context(server.listen(settings))
+        supervisors, embedded_url = [], None
+        if settings.database_url is None:
+            url, database = stack.enter_context(embedded_postgres(settings))
+            supervisors.append(database)
+            embedded_url = url.render_as_string(hide_password=False)
+        else:
+            url = database_url(settings)
+        engine = stack.enter_context(open_engine(url))
+        prepare(settings, engine)
+        instance.advertise(settings, instance.Instance(embedded_url=embedded_url, kafka=settings.kafka))
+
+        roles = stack.enter_context(Supervisor())
+        supervisors.append(roles)
+        roles.add_role("worker", settings.workers)
+        for role in ("dispatcher", "bridge", "relay") if settings.kafka else ("dispatcher",):
+            roles.add_role(role)
+        stack.enter_context(server.serving(settings, engine, listener))
+
+        ready = False
+        while not stop.wait(WATCH_SECONDS):
+            for supervisor in supervisors:
+                supervisor.revive()
+            if not ready and (ready := not missing_parts(settings, engine)):
+                _greet(settings)
+        log.info("Stopping.")
+
+
+def _greet(settings: Settings) -> None:
+    log.info("Data is kept in %s", printable(str(settings.data_dir)))
+    if settings.kafka:
+        log.info("Reading %s and writing %s at %s", settings.crawl_topic, settings.alerts_topic, settings.kafka)
+    address = f"http://{settings.host}:{settings.port}/readyz"
+    log.info("Ready, with %s (%s). Stop with Ctrl-C.", counted(settings.workers, "worker"), address)
