@@ -10,7 +10,6 @@ from pathlib import Path
 
 from ndr_core.errors import NdrError
 from ndr_core.files import MAX_BYTES
-
 from workers.descriptors import sync
 
 # A file system commits concurrent fsyncs together, so a batch waits for the disk a few times, not once a file.

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from ndr_core import Match
-
     from workers.store.schema import ImageState, WorkState
 
 

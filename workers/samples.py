@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from importlib.metadata import PackageNotFoundError, distribution
 from pathlib import Path
 
-from ndr_core.errors import NdrError
 from PIL import Image, ImageDraw, ImageEnhance, ImageOps
+
+from ndr_core.errors import NdrError
 
 WORKS = ("astronaut.png", "camera.png", "chelsea.png", "coffee.png", "rocket.jpg")
 INNOCENT = ("brick.png", "coins.png", "grass.png", "hubble_deep_field.jpg", "ihc.png", "motorcycle_left.png")

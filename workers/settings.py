@@ -6,9 +6,10 @@ from pathlib import Path
 from typing import Annotated
 
 import platformdirs
-from ndr_core.errors import NdrError
 from pydantic import AfterValidator, Field, PositiveInt, SecretStr, ValidationError
 from pydantic_settings import BaseSettings, SettingsConfigDict
+
+from ndr_core.errors import NdrError
 
 
 def _absolute(path: Path) -> Path:

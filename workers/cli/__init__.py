@@ -3,8 +3,8 @@
 from typing import Any
 
 import click
-from ndr_core.errors import NdrError
 
+from ndr_core.errors import NdrError
 from workers.cli import alerts, crawl, demo, scan, service, status, train, works
 from workers.text import first_line, printable
 

@@ -8,6 +8,7 @@ import tempfile
 from pathlib import Path
 
 import click
+
 from ndr_core.errors import NdrError
 
 

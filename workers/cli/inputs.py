@@ -5,7 +5,6 @@ from pathlib import Path
 
 from ndr_core.errors import NdrError, UnreadablePicture
 from ndr_core.files import find_pictures, read_picture
-
 from workers.cli.output import progress, remark
 
 # A chunk shares one transaction and one wait for the disk. These bound its memory and its time under the lock.

@@ -12,13 +12,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn, TextIO
 
 from ndr_core.errors import NdrError
-
 from workers.text import printable, spreadsheet_path, spreadsheet_text
 
 if TYPE_CHECKING:
-    from ndr_core import Match
     from tqdm import tqdm
 
+    from ndr_core import Match
     from workers.store.alerts import Alert
 
 Row = Mapping[str, Any]

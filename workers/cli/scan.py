@@ -4,8 +4,8 @@ import sys
 from pathlib import Path
 
 import click
-from ndr_core.errors import NdrError
 
+from ndr_core.errors import NdrError
 from workers.cli import options
 from workers.cli.inputs import pictures_in
 from workers.cli.output import MATCH_COLUMNS, Row, match_row, progress, remark, require_writable, write

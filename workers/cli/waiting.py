@@ -7,9 +7,9 @@ import time
 from collections.abc import Callable, Sequence
 from functools import partial
 
-from ndr_core.errors import NdrError
 from sqlalchemy import Connection, Engine
 
+from ndr_core.errors import NdrError
 from workers.cli.output import progress, remark
 from workers.settings import Settings
 from workers.store import reports
@@ -50,7 +50,7 @@ def _drain(connection: Connection, stage: str, unit: str, count: Callable[[], in
             now, before, left = time.monotonic(), left, count()
             if left != before:
                 moved_at = noticed_at = now
-            bar.total += max(0, left - before)
+            bar.total = bar.n + max(before, left)  # Jobs beget jobs.
             bar.update(max(0, before - left))
 
             present = running(connection)

@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
-from ndr_core.errors import NdrError
 
+from ndr_core.errors import NdrError
 from workers.cli import options
 from workers.cli.inputs import pictures_in, read_in_chunks
 from workers.cli.output import remark, write

@@ -5,13 +5,18 @@ from contextlib import contextmanager
 from typing import Any
 from urllib.parse import urlsplit
 
+import psycopg
 from celery import Celery
+from kombu import Connection
+from kombu.exceptions import OperationalError
 from kombu.transport import pgmq as kombu_pgmq
-from ndr_core.errors import NdrError
 from pgmq import PGMQueue
 from pgmq.base import PGMQConfig
+from psycopg.conninfo import make_conninfo
 from psycopg_pool import ConnectionPool
+from sqlalchemy import URL
 
+from ndr_core.errors import NdrError
 from workers.settings import Settings
 from workers.store.database import database_url
 
@@ -21,6 +26,11 @@ QUEUE = "ndr"
 POOL_TIMEOUT_SECONDS = 2
 # Workers are woken by NOTIFY. This only bounds the wait when a notification is missed.
 POLL_SECONDS = 0.5
+# Celery waits ever longer between tries. After these a worker ends instead, so that it no longer counts as ready,
+# and its successor tries every second.
+RECONNECTIONS = 2
+# How an absent broker shows.
+BROKER_OUTAGES = (OperationalError, psycopg.Error)
 
 
 class _WholeConfig(PGMQConfig):
@@ -55,6 +65,11 @@ class Transport(kombu_pgmq.Transport):  # type: ignore[misc]
         return client
 
 
+def _connection_string(url: URL) -> str:
+    query = {name: ",".join(values) for name, values in url.normalized_query.items()}
+    return make_conninfo(**url.translate_connect_args(username="user", database="dbname") | query)
+
+
 def _no_flush(connection: Any) -> None:
     connection.execute("SET synchronous_commit = off")
     connection.commit()
@@ -84,7 +99,7 @@ def celery_app(settings: Settings, *, consuming: bool) -> Iterator[Celery]:
             task_default_queue=QUEUE,
             task_ignore_result=True,
             task_publish_retry=False,
-            broker_connection_max_retries=None,
+            broker_connection_max_retries=RECONNECTIONS,
             broker_connection_retry_on_startup=True,
             worker_prefetch_multiplier=1,
             worker_enable_remote_control=False,
@@ -95,10 +110,21 @@ def celery_app(settings: Settings, *, consuming: bool) -> Iterator[Celery]:
         if url is None:
             app.conf.broker_transport = f"{__name__}:Transport"
             app.conf.broker_transport_options = {
-                "dsn": database_url(settings).set(drivername="postgresql").render_as_string(hide_password=False),
+                "dsn": _connection_string(database_url(settings)),
                 "use_notify": consuming,
                 "notify_throttle_interval_ms": 0,
                 "wait_time_seconds": 0,
                 "polling_interval": POLL_SECONDS,
             }
         yield app
+
+
+@contextmanager
+def broker_connection(app: Celery) -> Iterator[Connection]:
+    """A live connection, or one of BROKER_OUTAGES at once."""
+    with app.connection_for_write() as connection:
+        try:
+            connection.ensure_connection(max_retries=0)
+        except OperationalError as error:
+            raise OperationalError(f"the Celery broker does not answer: {error}") from None
+        yield connection

@@ -9,11 +9,9 @@ import time
 from collections.abc import Callable
 from functools import partial
 
-import psycopg
-from kombu.exceptions import OperationalError
 from sqlalchemy import Engine
 
-from workers.matching.broker import TASK, celery_app
+from workers.matching.broker import BROKER_OUTAGES, TASK, broker_connection, celery_app
 from workers.settings import Settings
 from workers.store import jobs
 from workers.store.database import open_database
@@ -45,9 +43,8 @@ def _serve(settings: Settings, stop: threading.Event) -> None:
     with (
         open_database(settings) as engine,
         celery_app(settings, consuming=False) as app,
-        app.connection_for_write() as broker,
+        broker_connection(app) as broker,
     ):
-        broker.ensure_connection(max_retries=0)
         producer = app.amqp.Producer(broker, auto_declare=False)
         with announce(engine, Role.DISPATCHER, Channel.JOBS) as presence:
             swept_at, workers = None, 0
@@ -62,4 +59,4 @@ def _serve(settings: Settings, stop: threading.Event) -> None:
 
 
 def run(settings: Settings, stop: threading.Event) -> None:
-    persist(partial(_serve, settings, stop), stop, OperationalError, psycopg.Error)
+    persist(partial(_serve, settings, stop), stop, *BROKER_OUTAGES)

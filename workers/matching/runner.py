@@ -11,10 +11,10 @@ from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
-from ndr_core import Index, Matcher
-from ndr_core.errors import NdrError, UnreadablePicture
 from sqlalchemy import Connection, Engine
 
+from ndr_core import Index, Matcher
+from ndr_core.errors import NdrError, UnreadablePicture
 from workers.blobs import BlobStore
 from workers.matching.shelf import Shelf
 from workers.records import Finding

@@ -12,10 +12,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from filelock import FileLock
-from ndr_core import Index, Segment
-from ndr_core.errors import NdrError
 from sqlalchemy import Connection
 
+from ndr_core import Index, Segment
+from ndr_core.errors import NdrError
 from workers.store import fingerprints
 from workers.store.fingerprints import Table
 

@@ -15,13 +15,13 @@ from functools import partial
 from celery import Celery
 from celery.exceptions import WorkerTerminate
 from filelock import FileLock
+from sqlalchemy import Engine
+
 from ndr_core import Matcher, Model
 from ndr_core.errors import NdrError
 from ndr_core.runtime import is_compiled, single_threaded, warm_up
-from sqlalchemy import Engine
-
 from workers.blobs import BlobStore
-from workers.matching.broker import TASK, celery_app
+from workers.matching.broker import BROKER_OUTAGES, TASK, broker_connection, celery_app
 from workers.matching.runner import Runner
 from workers.settings import Settings
 from workers.store import ledger
@@ -91,11 +91,12 @@ def _consume(app: Celery, engine: Engine, runner: Runner, stop: threading.Event)
         worker.start()
 
 
-def _serve(settings: Settings, stop: threading.Event) -> None:
-    model = Model.load(settings.model)
+def _serve(settings: Settings, model: Model, stop: threading.Event) -> None:
     matcher = Matcher(model)
     index_folder = settings.private_folder("index")
     with open_database(settings) as engine, celery_app(settings, consuming=True) as app:
+        with broker_connection(app):
+            pass
         runner = Runner(engine, BlobStore(settings.blobs), matcher, model.id, index_folder)
         with announce(engine, Role.WARMING_UP):
             with FileLock(index_folder / "compile.lock"):  # One process compiles, and the others load its result.
@@ -112,4 +113,4 @@ def _serve(settings: Settings, stop: threading.Event) -> None:
 def run(settings: Settings, stop: threading.Event) -> None:
     signal.signal(signal.SIGTERM, signal.SIG_DFL)  # Until it takes tasks, a worker has nothing to finish.
     single_threaded()
-    persist(partial(_serve, settings, stop), stop)
+    persist(partial(_serve, settings, Model.load(settings.model), stop), stop, *BROKER_OUTAGES)

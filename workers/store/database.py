@@ -5,9 +5,9 @@ from contextlib import contextmanager
 from typing import Any
 
 import psycopg2
-from ndr_core.errors import NdrError
 from sqlalchemy import URL, Connection, CursorResult, Engine, create_engine, exc, make_url, text
 
+from ndr_core.errors import NdrError
 from workers.settings import Settings
 from workers.store.schema import REVISION
 from workers.system import instance
@@ -70,7 +70,7 @@ def schema_revision(connection: Connection) -> str | None:
     return revision
 
 
-def run(connection: Connection, sql: str, **parameters: object) -> CursorResult[Any]:
+def run(connection: Connection, sql: str, **parameters: object) -> CursorResult[*tuple[Any, ...]]:
     return connection.execute(text(sql), parameters)
 
 

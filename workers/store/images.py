@@ -21,7 +21,7 @@ def add(connection: Connection, blobs: Sequence[Blob], sightings: Sequence[Sight
     new = run(connection, sql, digests=digests, sizes=[blob.size for blob in blobs]).scalars().all()
     jobs.add(connection, JobKind.CHECK, new)
     sql = "SELECT sha256, id FROM images WHERE sha256 = ANY (:digests)"
-    known = dict(run(connection, sql, digests=digests).all())
+    known = {row.sha256: row.id for row in run(connection, sql, digests=digests)}
     ids = [known[digest] for digest in digests]
     sql = """
         INSERT INTO sightings (image_id, url, page, url_key, page_key, first_seen, last_seen)
@@ -54,7 +54,7 @@ def unchecked(connection: Connection, ids: Collection[int], version: int) -> dic
         WHERE id = ANY (:ids)
           AND coalesce((SELECT watchlist_version FROM image_fingerprints WHERE image_id = images.id), -1) < :version
     """
-    return dict(run(connection, sql, ids=list(ids), version=version).all())
+    return {row.id: row.sha256 for row in run(connection, sql, ids=list(ids), version=version)}
 
 
 def record(connection: Connection, model: str, version: int, results: Mapping[int, Finding], since: datetime) -> None:

@@ -7,9 +7,9 @@ matching happen outside the lock.
 
 from dataclasses import dataclass
 
-from ndr_core.errors import NdrError
 from sqlalchemy import Connection
 
+from ndr_core.errors import NdrError
 from workers.store.database import run
 
 # A client that freezes while it holds the lock (Ctrl-Z, a lost network) is cut off after this long.

@@ -4,9 +4,9 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import datetime
 
-from ndr_core.errors import NdrError
 from sqlalchemy import Connection
 
+from ndr_core.errors import NdrError
 from workers.store.database import run
 
 

@@ -31,11 +31,12 @@ def add(connection: Connection, owner: str, digests: Sequence[str], originals: S
             UPDATE works SET state = 'pending', source = given.source, problem = NULL, duplicate_of = NULL
             FROM given WHERE works.id = given.id AND given.state = 'removed'
         )
-        SELECT id, true FROM added UNION ALL SELECT id, state = 'removed' FROM given WHERE id IS NOT NULL
+        SELECT id, true AS new FROM added
+        UNION ALL SELECT id, state = 'removed' FROM given WHERE id IS NOT NULL
     """
     names, sources = [each.name for each in originals], [each.source for each in originals]
     rows = run(connection, sql, owner=owner, digests=list(digests), names=names, sources=sources)
-    is_new = dict(rows.all())
+    is_new: dict[int, bool] = {row.id: row.new for row in rows}
     jobs.add(connection, JobKind.DESCRIBE, [work for work, new in is_new.items() if new])
     return is_new
 
@@ -59,7 +60,7 @@ def undescribed(connection: Connection, ids: Collection[int]) -> dict[int, str]:
         WHERE id = ANY (:ids) AND state <> 'removed'
           AND NOT EXISTS (SELECT FROM work_fingerprints WHERE work_id = works.id AND NOT removed)
     """
-    return dict(run(connection, sql, ids=list(ids)).all())
+    return {row.id: row.sha256 for row in run(connection, sql, ids=list(ids))}
 
 
 def record(connection: Connection, model: str, results: Mapping[int, Finding], since: datetime) -> None:

@@ -7,8 +7,8 @@ from typing import Any, TypeVar
 
 from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, TopicPartition
 from kafka.errors import KafkaError
-from ndr_core.errors import NdrError
 
+from ndr_core.errors import NdrError
 from workers.settings import Settings
 
 log = logging.getLogger(__name__)

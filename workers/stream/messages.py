@@ -7,10 +7,10 @@ from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
 from typing import Any
 
-from ndr_core.errors import NdrError
-from ndr_core.files import MAX_BYTES
 from pydantic import TypeAdapter
 
+from ndr_core.errors import NdrError
+from ndr_core.files import MAX_BYTES
 from workers.blobs import BadBlob, BlobStore
 from workers.records import Arrival, Blob, Sighting
 from workers.store.alerts import Alert

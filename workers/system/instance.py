@@ -7,10 +7,10 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from filelock import FileLock, Timeout
-from ndr_core.errors import NdrError
 from pydantic import BaseModel
 from sqlalchemy import URL, make_url
 
+from ndr_core.errors import NdrError
 from workers.descriptors import is_locked
 from workers.settings import Settings
 

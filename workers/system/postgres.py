@@ -20,9 +20,9 @@ from importlib.metadata import distribution
 from pathlib import Path
 from typing import Any
 
-from ndr_core.errors import NdrError
 from sqlalchemy import URL, exc
 
+from ndr_core.errors import NdrError
 from workers.descriptors import is_locked, opened, sync
 from workers.settings import Settings
 from workers.store.database import open_engine
@@ -159,9 +159,9 @@ class _Server:
                 for path in (*cluster.rglob("*"), cluster):
                     self._hand_over(path)
         with self._exclusive(cluster) as descriptor, self._log.open("ab") as log:
-            path = f"/proc/self/fd/{descriptor}" if self._account else str(cluster)
+            data = f"/proc/self/fd/{descriptor}" if self._account else str(cluster)
             return spawn(
-                [str(self._packages / PROGRAMS / "bin" / program), "-D", path, *arguments],
+                [str(self._packages / PROGRAMS / "bin" / program), "-D", data, *arguments],
                 FAST_SHUTDOWN,
                 pass_fds=[descriptor],
                 cwd=self._runtime,

@@ -12,6 +12,7 @@ from functools import partial
 from typing import Any, Self
 
 from billiard.util import set_pdeathsig
+
 from ndr_core.errors import NdrError
 
 log = logging.getLogger(__name__)

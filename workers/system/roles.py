@@ -7,7 +7,6 @@ from collections.abc import Callable
 from importlib import import_module
 
 from ndr_core.errors import NdrError
-
 from workers.settings import Settings, load_settings
 from workers.store.database import is_outage
 from workers.system.processes import GIVE_UP, stop_on_signals

@@ -10,7 +10,7 @@ from http.client import HTTPConnection, HTTPException
 from ndr_core.errors import NdrError
 
 # Time to create the database and compile the matcher, on a slow and busy machine.
-READY_SECONDS = 600
+READY_SECONDS = 300
 POLL_SECONDS = 0.1
 REQUEST_SECONDS = 2
 

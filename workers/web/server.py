@@ -7,9 +7,9 @@ from contextlib import contextmanager
 
 import uvicorn
 from fastapi import FastAPI
-from ndr_core.errors import NdrError
 from sqlalchemy import Engine
 
+from ndr_core.errors import NdrError
 from workers.settings import Settings
 from workers.store.database import database_url, open_engine
 from workers.web import health
