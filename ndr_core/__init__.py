@@ -15,16 +15,7 @@ if TYPE_CHECKING:
     from ndr_core.monitor import Monitor
     from ndr_core.segments import Index, Segment
 
-__all__ = [
-    "Index",
-    "Match",
-    "Matcher",
-    "Model",
-    "Monitor",
-    "NdrError",
-    "Segment",
-    "UnreadablePicture",
-]
+__all__ = ["Index", "Match", "Matcher", "Model", "Monitor", "NdrError", "Segment", "UnreadablePicture"]
 
 _HOMES = {
     "Index": "segments",

@@ -46,32 +46,18 @@ class Comparison:
 class Alignment:
     """`matrix` maps the work's stored units to the image's pixels. Each comparison improves it."""
 
-    def __init__(
-        self, work: WorkPixels, image: Pyramid, matrix: Matrix, *, negative: bool
-    ) -> None:
+    def __init__(self, work: WorkPixels, image: Pyramid, matrix: Matrix, *, negative: bool) -> None:
         self.work, self.image, self.negative = work, image, negative
         self._place(matrix)
 
     def _place(self, matrix: Matrix) -> None:
         self.matrix = matrix
-        (
-            x,
-            y,
-            width,
-            height,
-            self.work_share,
-            self.image_share,
-            self.scale,
-            self.stretch,
-            self.tilt,
-        ) = _measure(matrix, *self.work.box[2:], *self.image.box[2:])
+        (x, y, width, height, self.work_share, self.image_share, self.scale, self.stretch, self.tilt) = _measure(
+            matrix, *self.work.box[2:], *self.image.box[2:]
+        )
         self.window = Box(x, y, width, height)
         self.pixels = self.image_share * self.image.box.area
-        self.plausible = (
-            self.pixels >= LEAST_PIXELS
-            and self.work_share >= LEAST_SHARE
-            and self.stretch <= MOST_STRETCH
-        )
+        self.plausible = self.pixels >= LEAST_PIXELS and self.work_share >= LEAST_SHARE and self.stretch <= MOST_STRETCH
 
     def compare(self, level: Level) -> Comparison | None:
         """Refines the map at this level. None if it stops being one that a copy could have."""
@@ -80,10 +66,7 @@ class Alignment:
                 return None
             window, (grid, blocks, work) = self.window, self._lay_out(level)
             rows, columns = (n * level.side for n in blocks.shape[:2])
-            image = band(
-                self.image.sample(self.matrix @ grid, columns, rows),
-                -1 if self.negative else 1,
-            )
+            image = band(self.image.sample(self.matrix @ grid, columns, rows), self.negative)
             find_shifts(work, image, level.side, level.reach, blocks)
             correction, shifts = fit_homography(blocks, level.side)
             self._place(_corrected(self.matrix, grid, correction))
@@ -98,20 +81,12 @@ class Alignment:
         for level in (COARSE, MIDDLE, MIDDLE, FINE):
             grid, blocks, work = self._lay_out(level)
             rows, columns = (n * level.side for n in blocks.shape[:2])
-            dense = np.asarray(
-                cv2.resize(bend, (columns, rows), interpolation=cv2.INTER_LINEAR),
-                np.float32,
-            )
-            grey = self.image.sample_at(
-                _places(self.matrix @ grid, dense),
-                self.scale * self.window.width / columns,
-            )
-            image = band(grey, -1 if self.negative else 1)
+            dense = np.asarray(cv2.resize(bend, (columns, rows), interpolation=cv2.INTER_LINEAR), np.float32)
+            grey = self.image.sample_at(_places(self.matrix @ grid, dense), self.scale * self.window.width / columns)
+            image = band(grey, self.negative)
             find_shifts(work, image, level.side, level.reach, blocks)
             shifts = fit_field(blocks)
-            bend = cv2.resize(bend, blocks.shape[1::-1]) + shifts / np.array(
-                [columns, rows], np.float32
-            )
+            bend = cv2.resize(bend, blocks.shape[1::-1]) + shifts / np.array([columns, rows], np.float32)
         correlate(work, image, level.side, shifts, blocks)
         return Comparison(blocks, self.window), float(np.sqrt(np.mean(bend * bend)))
 
@@ -119,40 +94,22 @@ class Alignment:
         """The map from a grid to the window, the grid's table with SEEN set, and the work's band on it."""
         window = self.window
         finest = level.side / (OVERSAMPLING * min(self.scale, self.work.density))
-        size = max(
-            math.sqrt(window.area) / level.blocks,
-            min(finest, math.sqrt(window.area) / COARSE.blocks),
-        )
-        columns, rows = (
-            min(max(2, round(side / size)), 4 * level.blocks) for side in window[2:]
-        )
+        size = max(math.sqrt(window.area) / level.blocks, min(finest, math.sqrt(window.area) / COARSE.blocks))
+        columns, rows = (min(max(2, round(side / size)), 4 * level.blocks) for side in window[2:])
         grid = window.grid(columns * level.side, rows * level.side)
-        grey = self.work.sample(
-            grid, columns * level.side, rows * level.side, roughly=level is COARSE
-        )
-        return (
-            grid,
-            _table(self.matrix @ grid, rows, columns, level.side, *self.image.box[2:]),
-            band(grey, 1),
-        )
+        grey = self.work.sample(grid, columns * level.side, rows * level.side, roughly=level is COARSE)
+        return (grid, _table(self.matrix @ grid, rows, columns, level.side, *self.image.box[2:]), band(grey, False))
 
 
 @kernel
-def _measure(
-    matrix: Matrix, width: float, height: float, image_width: float, image_height: float
-) -> tuple[float, ...]:
+def _measure(matrix: Matrix, width: float, height: float, image_width: float, image_height: float) -> tuple[float, ...]:
     """The window's box, the shares of the work and of the image, and the map's scale, stretch and tilt."""
     polygon = overlap(matrix, width, height, image_width, image_height)
     if len(polygon) < 3:
         return 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0
     left, top, right, bottom, near, far = width, height, 0.0, 0.0, 1e30, 0.0
     for x, y in polygon:
-        left, top, right, bottom = (
-            min(left, x),
-            min(top, y),
-            max(right, x),
-            max(bottom, y),
-        )
+        left, top, right, bottom = (min(left, x), min(top, y), max(right, x), max(bottom, y))
         depth = matrix[2, 0] * x + matrix[2, 1] * y + matrix[2, 2]
         near, far = min(near, depth), max(far, depth)
     a, b, c, d = jacobian(matrix, (left + right) / 2, (top + bottom) / 2)
@@ -175,28 +132,18 @@ def _measure(
 def _corrected(matrix: Matrix, grid: Matrix, correction: Matrix) -> Matrix:
     inverse = np.eye(3)
     for axis in range(2):
-        inverse[axis, axis], inverse[axis, 2] = (
-            1 / grid[axis, axis],
-            -grid[axis, 2] / grid[axis, axis],
-        )
+        inverse[axis, axis], inverse[axis, 2] = (1 / grid[axis, axis], -grid[axis, 2] / grid[axis, axis])
     return matrix @ grid @ correction @ inverse
 
 
 @kernel
-def _table(
-    matrix: Matrix, rows: int, columns: int, side: int, width: float, height: float
-) -> Floats:
+def _table(matrix: Matrix, rows: int, columns: int, side: int, width: float, height: float) -> Floats:
     """An empty table, in which the blocks that the map lays within the image are SEEN."""
     blocks = np.zeros((rows, columns, COLUMNS), np.float32)
     for row in range(rows):
         for column in range(columns):
             seen = True
-            for across, down in (
-                (0.15, 0.15),
-                (0.85, 0.15),
-                (0.15, 0.85),
-                (0.85, 0.85),
-            ):
+            for across, down in ((0.15, 0.15), (0.85, 0.15), (0.15, 0.85), (0.85, 0.85)):
                 x, y = project(matrix, (column + across) * side, (row + down) * side)
                 seen &= 0 <= x <= width and 0 <= y <= height
             blocks[row, column, SEEN] = seen
@@ -221,9 +168,6 @@ def _places(matrix: Matrix, bend: Floats) -> Floats:
     places = np.empty_like(bend)
     for row in range(rows):
         for column in range(columns):
-            x, y = (
-                column + 0.5 + bend[row, column, 0] * columns,
-                row + 0.5 + bend[row, column, 1] * rows,
-            )
+            x, y = (column + 0.5 + bend[row, column, 0] * columns, row + 0.5 + bend[row, column, 1] * rows)
             places[row, column, 0], places[row, column, 1] = project(matrix, x, y)
     return places

@@ -23,9 +23,7 @@ FIDELITY = 4.0
 
 _RELATEDNESS = np.arange(256) / 255
 # The anisotropic filter's conductance (Eq. 6, 7) times the relatedness that it weighs (Eq. 3).
-_SUPPORT = (_RELATEDNESS * np.exp(-(((1 - _RELATEDNESS) / FUSION_RATE) ** 2))).astype(
-    np.float32
-)
+_SUPPORT = (_RELATEDNESS * np.exp(-(((1 - _RELATEDNESS) / FUSION_RATE) ** 2))).astype(np.float32)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,25 +38,17 @@ class Context:
         """Moves each feature's chosen word to the front of its candidates."""
         neighbours, closeness = context_graph(points)
         table = self.starts, self.partners, self.relatedness
-        chosen = choose_words(
-            candidates.words, candidates.excess, neighbours, closeness, *table
-        )
+        chosen = choose_words(candidates.words, candidates.excess, neighbours, closeness, *table)
         changed = np.flatnonzero(chosen)
         for field in (candidates.words, candidates.flipped, candidates.excess):
-            field[changed, 0], field[changed, chosen[changed]] = (
-                field[changed, chosen[changed]],
-                field[changed, 0],
-            )
+            field[changed, 0], field[changed, chosen[changed]] = (field[changed, chosen[changed]], field[changed, 0])
 
 
 @kernel
 def context_graph(points: Floats) -> tuple[Ints, Floats]:
     """(n, MOST_NEIGHBOURS) neighbours, padded with -1, and their weights 1 / D (Eq. 5), which sum to 1."""
     n = len(points)
-    neighbours, closeness = (
-        np.full((n, MOST_NEIGHBOURS), -1),
-        np.zeros((n, MOST_NEIGHBOURS), np.float32),
-    )
+    neighbours, closeness = (np.full((n, MOST_NEIGHBOURS), -1), np.zeros((n, MOST_NEIGHBOURS), np.float32))
     xs, ys, sizes = points[:, X].copy(), points[:, Y].copy(), points[:, SIZE].copy()
     near = np.zeros((n // 8 + 1) * 8, np.uint8)
     eights = near.view(np.uint64)
@@ -66,18 +56,14 @@ def context_graph(points: Floats) -> tuple[Ints, Floats]:
         x, y, size = xs[i], ys[i], sizes[i]
         for j in range(n):
             reach = np.float32(RADIUS) * min(size, sizes[j])
-            near[j] = (xs[j] - x) * (xs[j] - x) + (ys[j] - y) * (
-                ys[j] - y
-            ) < reach * reach
+            near[j] = (xs[j] - x) * (xs[j] - x) + (ys[j] - y) * (ys[j] - y) < reach * reach
         near[i], count, total = 0, 0, 0.0
         for group in range(len(eights)):
             if eights[group]:
                 for j in range(group * 8, group * 8 + 8):
                     if near[j] and count < MOST_NEIGHBOURS:
                         neighbours[i, count] = j
-                        closeness[i, count] = 1 / max(
-                            size, np.sqrt((xs[j] - x) ** 2 + (ys[j] - y) ** 2)
-                        )
+                        closeness[i, count] = 1 / max(size, np.sqrt((xs[j] - x) ** 2 + (ys[j] - y) ** 2))
                         total += closeness[i, count]
                         count += 1
         for k in range(count):
@@ -87,13 +73,7 @@ def context_graph(points: Floats) -> tuple[Ints, Floats]:
 
 @kernel
 def choose_words(
-    words: Array,
-    excess: Floats,
-    neighbours: Ints,
-    closeness: Floats,
-    starts: Array,
-    partners: Array,
-    related: Array,
+    words: Array, excess: Floats, neighbours: Ints, closeness: Floats, starts: Array, partners: Array, related: Array
 ) -> Ints:
     """Algorithm 1. Returns each feature's choice among its (n, k) candidate words."""
     n = len(words)

@@ -21,15 +21,10 @@ MIRROR = ((3 - _ROW) * 32 + _COLUMN * 8 + -_BIN % 8).ravel()
 _AT = np.arange(PATCH - 1) - (PATCH - 2) / 2
 # (4, PATCH - 1): each cell's tent of weights along one axis, under a Gaussian window.
 POOLING = (
-    np.maximum(0, 1 - np.abs(_AT / 3.2 - (np.arange(4)[:, None] - 1.5)))
-    * np.exp(-(_AT**2) / (2 * 7.0**2))
+    np.maximum(0, 1 - np.abs(_AT / 3.2 - (np.arange(4)[:, None] - 1.5))) * np.exp(-(_AT**2) / (2 * 7.0**2))
 ).astype(np.float32)
 _RADII = np.add.outer(*[(np.arange(DISC - 1) - (DISC - 2) / 2) ** 2] * 2)
-_WINDOW = (
-    np.pad(np.exp(-_RADII / (2 * 2.4**2)) * (_RADII < 26), ((0, 0), (0, 1)))
-    .astype(np.float32)
-    .ravel()
-)
+_WINDOW = np.pad(np.exp(-_RADII / (2 * 2.4**2)) * (_RADII < 26), ((0, 0), (0, 1))).astype(np.float32).ravel()
 
 
 def describe(octaves: list[Floats], points: Floats) -> Floats:
@@ -49,11 +44,7 @@ def _cut_patches(stack: Floats, points: Floats, patches: Floats) -> None:
     for i in range(len(points)):
         point = points[i]
         shrink = 0.5 ** point[OCTAVE]
-        x, y, size = (
-            (point[X] - 0.5) * shrink,
-            (point[Y] - 0.5) * shrink,
-            point[SIZE] * shrink,
-        )
+        x, y, size = ((point[X] - 0.5) * shrink, (point[Y] - 0.5) * shrink, point[SIZE] * shrink)
         layer = stack[int(point[LAYER])]
         _sample(layer, x, y, size * DISC_SPACING, 0.0, point[POLARITY], DISC, disc)
         point[ANGLE] = _direction(disc, scratch)
@@ -63,42 +54,22 @@ def _cut_patches(stack: Floats, points: Floats, patches: Floats) -> None:
 
 
 @kernel
-def _sample(
-    layer: Floats,
-    x: float,
-    y: float,
-    cos: float,
-    sin: float,
-    gain: float,
-    side: int,
-    out: Floats,
-) -> None:
+def _sample(layer: Floats, x: float, y: float, cos: float, sin: float, gain: float, side: int, out: Floats) -> None:
     """A side x side bilinear grid about (x, y), whose rows run along (cos, sin), in pixels a sample."""
     rows, columns = layer.shape
     pixels, stride, one = layer.ravel(), np.uint32(columns), np.uint32(1)
-    right, bottom, zero = (
-        np.float32(columns - 1.01),
-        np.float32(rows - 1.01),
-        np.float32(0),
-    )
+    right, bottom, zero = (np.float32(columns - 1.01), np.float32(rows - 1.01), np.float32(0))
     half = (side - 1) / 2
     for row in range(side):
-        left, top = (
-            np.float32(x - half * cos - (row - half) * sin),
-            np.float32(y - half * sin + (row - half) * cos),
-        )
+        left, top = (np.float32(x - half * cos - (row - half) * sin), np.float32(y - half * sin + (row - half) * cos))
         for column in range(side):
             u = min(max(left + np.float32(column) * np.float32(cos), zero), right)
             v = min(max(top + np.float32(column) * np.float32(sin), zero), bottom)
             iu, iv = np.uint32(np.int32(u)), np.uint32(np.int32(v))
             fu, fv, at = u - np.float32(iu), v - np.float32(iv), iv * stride + iu
             upper = pixels[at] + fu * (pixels[at + one] - pixels[at])
-            lower = pixels[at + stride] + fu * (
-                pixels[at + stride + one] - pixels[at + stride]
-            )
-            out[np.uint32(row * side + column)] = np.float32(gain) * (
-                upper + fv * (lower - upper)
-            )
+            lower = pixels[at + stride] + fu * (pixels[at + stride + one] - pixels[at + stride])
+            out[np.uint32(row * side + column)] = np.float32(gain) * (upper + fv * (lower - upper))
 
 
 @kernel
@@ -111,11 +82,7 @@ def _direction(disc: Floats, scratch: Floats) -> float:
         dx, dy = falling + rising, falling - rising
         # The arctangent in bins, to a quarter of a degree.
         slope = min(abs(dx), abs(dy)) / (max(abs(dx), abs(dy)) + np.float32(1e-9))
-        angle = (
-            quarter
-            * slope
-            * (np.float32(0.5) + np.float32(0.174) * (np.float32(1) - slope))
-        )
+        angle = quarter * slope * (np.float32(0.5) + np.float32(0.174) * (np.float32(1) - slope))
         angle = quarter - angle if abs(dy) > abs(dx) else angle
         angle = quarter + quarter - angle if dx < 0 else angle
         bins[i] = np.float32(DIRECTIONS) - angle if dy < 0 else angle
@@ -131,13 +98,7 @@ def _direction(disc: Floats, scratch: Floats) -> float:
         bins[i] = votes[(i + DIRECTIONS - 4) % DIRECTIONS]
     for i in range(DIRECTIONS + 2):
         near, far = bins[i + 2] + bins[i + 4], bins[i + 1] + bins[i + 5]
-        weights[i] = (
-            np.float32(7) * bins[i + 3]
-            + np.float32(6) * near
-            + np.float32(3) * far
-            + bins[i]
-            + bins[i + 6]
-        )
+        weights[i] = np.float32(7) * bins[i + 3] + np.float32(6) * near + np.float32(3) * far + bins[i] + bins[i + 6]
     best = 1
     for i in range(2, DIRECTIONS + 1):
         if weights[i] > weights[best]:
@@ -163,12 +124,7 @@ def histograms(patches: Floats) -> Floats:
         line[:] = 0
         for column in range(PATCH - 1):
             at = row * PATCH + column
-            a, b, c, d = (
-                patches[at],
-                patches[at + 1],
-                patches[at + PATCH],
-                patches[at + PATCH + 1],
-            )
+            a, b, c, d = (patches[at], patches[at + 1], patches[at + PATCH], patches[at + PATCH + 1])
             for i in range(n):
                 dx[i], dy[i] = b[i] - a[i] + d[i] - c[i], c[i] - a[i] + d[i] - b[i]
             for quarter in range(4):
@@ -181,11 +137,7 @@ def histograms(patches: Floats) -> Floats:
             for cell in range(4):
                 _add(line[cell], POOLING[cell, column], split.ravel())
         for cell in range(4):
-            _add(
-                out[cell * 32 : cell * 32 + 32].ravel(),
-                POOLING[cell, row],
-                line.ravel(),
-            )
+            _add(out[cell * 32 : cell * 32 + 32].ravel(), POOLING[cell, row], line.ravel())
     total = np.full(n, 1e-9, np.float32)
     for value in range(128):
         _add(total, np.float32(1), out[value])

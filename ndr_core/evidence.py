@@ -8,20 +8,7 @@ exactly, but only in loud blocks near the rim. The sums are chosen to show these
 import numpy as np
 
 from ndr_core.arrays import Array, Floats, kernel
-from ndr_core.blocks import (
-    IMAGE_DETAIL,
-    IMAGE_MEAN,
-    LINEAR,
-    PEAK,
-    SEEN,
-    SLIP,
-    SOFT,
-    WORK_DETAIL,
-    WORK_MEAN,
-    XX,
-    XY,
-    YY,
-)
+from ndr_core.blocks import IMAGE_DETAIL, IMAGE_MEAN, LINEAR, PEAK, SEEN, SLIP, SOFT, WORK_DETAIL, WORK_MEAN, XX, XY, YY
 from ndr_core.motion import solve
 
 # Detail, in grey levels: a block below the first is flat, and one below the second is faint.
@@ -40,9 +27,7 @@ SUMS = 6 * _KIND_SUMS + 22
 
 
 @kernel
-def summarise(
-    blocks: Floats, left: float, top: float, width: float, height: float
-) -> Floats:
+def summarise(blocks: Floats, left: float, top: float, width: float, height: float) -> Floats:
     """(SUMS,) numbers, for a table that covers this box of a work whose sides are 1."""
     rows, columns, _ = blocks.shape
     kinds, counts = np.zeros((6, len(STRICTNESS) + 4)), np.zeros(5)
@@ -53,25 +38,15 @@ def summarise(
             block = blocks[row, column]
             if not block[SEEN]:
                 continue
-            x, y = (
-                2 * (left + width * (column + 0.5) / columns) - 1,
-                2 * (top + height * (row + 0.5) / rows) - 1,
-            )
-            ours, theirs, radius = (
-                block[WORK_DETAIL],
-                block[IMAGE_DETAIL],
-                max(abs(x), abs(y)),
-            )
+            x, y = (2 * (left + width * (column + 0.5) / columns) - 1, 2 * (top + height * (row + 0.5) / rows) - 1)
+            ours, theirs, radius = (block[WORK_DETAIL], block[IMAGE_DETAIL], max(abs(x), abs(y)))
             counts[0] += 1
             if ours < FLAT:
                 counts[1 if theirs < FLAT else 2 if theirs < FAINT else 3] += 1
                 continue
             counts[4] += theirs < 0.15 * ours
             cornered = block[XX] * block[YY] - block[XY] ** 2 > CORNERED
-            _count(
-                kinds[_FAINT if ours < FAINT else _CORNERS if cornered else _EDGES],
-                block,
-            )
+            _count(kinds[_FAINT if ours < FAINT else _CORNERS if cornered else _EDGES], block)
             _count(kinds[_ALL], block)
             if radius < RING:
                 _count(kinds[_MIDDLE if radius < MIDDLE else _RING], block)
@@ -79,14 +54,7 @@ def summarise(
             state[row, column] = 1 + agrees
             moments[agrees, 0] += 1
             for i, value in enumerate(
-                (
-                    x,
-                    y,
-                    radius,
-                    np.log(np.float64(ours)),
-                    np.log((theirs + 0.1) / ours),
-                    np.float64(block[SLIP]),
-                )
+                (x, y, radius, np.log(np.float64(ours)), np.log((theirs + 0.1) / ours), np.float64(block[SLIP]))
             ):
                 moments[agrees, 1 + i] += value
                 moments[agrees, 7 + i] += value * value
@@ -123,21 +91,9 @@ def _count(sums: Array, block: Floats) -> None:
 def _spread(moments: Array, out: Floats) -> None:
     """Where some blocks lie, how loud they are, how evenly the image amplifies them, and how far they slip."""
     mean = moments[1:] / max(1.0, moments[0])
-    across, down = (
-        np.sqrt(max(0.0, mean[6] - mean[0] ** 2)),
-        np.sqrt(max(0.0, mean[7] - mean[1] ** 2)),
-    )
-    out[0], out[1], out[2], out[3] = (
-        min(across, down),
-        np.hypot(mean[0], mean[1]),
-        mean[2],
-        mean[3],
-    )
-    out[4], out[5], out[6] = (
-        mean[4],
-        np.sqrt(max(0.0, mean[10] - mean[4] ** 2)),
-        mean[5],
-    )
+    across, down = (np.sqrt(max(0.0, mean[6] - mean[0] ** 2)), np.sqrt(max(0.0, mean[7] - mean[1] ** 2)))
+    out[0], out[1], out[2], out[3] = (min(across, down), np.hypot(mean[0], mean[1]), mean[2], mean[3])
+    out[4], out[5], out[6] = (mean[4], np.sqrt(max(0.0, mean[10] - mean[4] ** 2)), mean[5])
 
 
 @kernel
@@ -148,10 +104,7 @@ def _raggedness(state: Array) -> float:
         for column in range(state.shape[1] - 1):
             for other in (state[row + 1, column], state[row, column + 1]):
                 if state[row, column] and other:
-                    pairs, differing = (
-                        pairs + 1,
-                        differing + (other != state[row, column]),
-                    )
+                    pairs, differing = (pairs + 1, differing + (other != state[row, column]))
     return differing / pairs
 
 
@@ -166,9 +119,7 @@ def _tone_agreement(blocks: Floats, state: Array) -> tuple[float, float]:
             if state[row, column] == 2:
                 x = blocks[row, column, WORK_MEAN] / 128 - 1
                 for i, term in enumerate((1.0, x, x * x)):
-                    for j, other in enumerate(
-                        (1.0, x, x * x, np.float64(blocks[row, column, IMAGE_MEAN]))
-                    ):
+                    for j, other in enumerate((1.0, x, x * x, np.float64(blocks[row, column, IMAGE_MEAN]))):
                         system[i, j] += term * other
     curve, seen, close, near = solve(system), 1.0, 0.0, 0.0
     for row in range(blocks.shape[0]):
@@ -176,8 +127,6 @@ def _tone_agreement(blocks: Floats, state: Array) -> tuple[float, float]:
             block = blocks[row, column]
             if block[SEEN]:
                 x = block[WORK_MEAN] / 128 - 1
-                miss = abs(
-                    curve[0] + curve[1] * x + curve[2] * x * x - block[IMAGE_MEAN]
-                )
+                miss = abs(curve[0] + curve[1] * x + curve[2] * x * x - block[IMAGE_MEAN])
                 seen, close, near = seen + 1, close + (miss < 3), near + (miss < 12)
     return close / seen, near / seen

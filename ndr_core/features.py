@@ -31,9 +31,7 @@ class Features:
 
 
 def work_features(picture: Pyramid) -> Features:
-    return _extract(
-        picture, picture.box, _zoom(picture.box, WORK_PIXELS), WORK_FEATURES
-    )
+    return _extract(picture, picture.box, _zoom(picture.box, WORK_PIXELS), WORK_FEATURES)
 
 
 def image_features(picture: Pyramid, panels: list[Box]) -> Features:
@@ -45,30 +43,17 @@ def image_features(picture: Pyramid, panels: list[Box]) -> Features:
         shown = panel.area * zoom**2
         if shown < SMALL_PANEL and 2 * zoom <= MOST_ZOOM and 4 * shown <= spare:
             spare -= round(4 * shown)
-            parts.append(
-                _extract(
-                    picture,
-                    panel,
-                    2 * zoom,
-                    30 + round(2 * shown / PIXELS_A_FEATURE),
-                    octaves=2,
-                )
-            )
+            parts.append(_extract(picture, panel, 2 * zoom, 30 + round(2 * shown / PIXELS_A_FEATURE), octaves=2))
     if len(parts) == 1:
         return parts[0]
-    return Features(
-        np.concatenate([p.points for p in parts]),
-        np.concatenate([p.descriptors for p in parts]),
-    )
+    return Features(np.concatenate([p.points for p in parts]), np.concatenate([p.descriptors for p in parts]))
 
 
 def _zoom(box: Box, pixels: float) -> float:
     return min(MOST_ZOOM, math.sqrt(pixels / box.area))
 
 
-def _extract(
-    picture: Pyramid, box: Box, zoom: float, most: int, octaves: int = 6
-) -> Features:
+def _extract(picture: Pyramid, box: Box, zoom: float, most: int, octaves: int = 6) -> Features:
     columns, rows = max(1, round(box.width * zoom)), max(1, round(box.height * zoom))
     space = scale_space(picture.sample(box.grid(columns, rows), columns, rows), octaves)
     if not space:

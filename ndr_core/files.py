@@ -45,23 +45,17 @@ def find_pictures(paths: Iterable[Path]) -> list[Path]:
 def read_picture(path: Path) -> bytes:
     try:
         if path.stat().st_size > MAX_BYTES:
-            raise UnreadablePicture(
-                f"the file is over the limit of {MAX_BYTES >> 20} MiB: save a smaller version."
-            )
+            raise UnreadablePicture(f"the file is over the limit of {MAX_BYTES >> 20} MiB: save a smaller version.")
         return path.read_bytes()
     except OSError as error:
-        raise UnreadablePicture(
-            f"the file cannot be read ({error.strerror}): check it and its permissions."
-        ) from error
+        raise UnreadablePicture(f"the file cannot be read ({error.strerror}): check it and its permissions.") from error
 
 
 def _files_below(root: Path) -> Iterator[Path]:
     """Follows links to folders, each folder once, so that a loop of links ends."""
 
     def refuse(error: OSError) -> None:
-        raise NdrError(
-            f"{error.filename} cannot be listed ({error.strerror}): check its permissions."
-        )
+        raise NdrError(f"{error.filename} cannot be listed ({error.strerror}): check its permissions.")
 
     seen = set()
     for folder, folders, names in os.walk(root, onerror=refuse, followlinks=True):

@@ -55,17 +55,12 @@ def describe_image(picture: Pyramid, model: Model) -> Description:
 def describe_work(picture: Pyramid, model: Model) -> Description:
     """A work's largest panel is what is left of it on a page of its own ground's colour."""
     words = quantize(work_features(picture), model.codebook, model.context)
-    return Description(
-        picture, words, sketch(picture, find_panels(picture.grey, 1), model)
-    )
+    return Description(picture, words, sketch(picture, find_panels(picture.grey, 1), model))
 
 
 def sketch(picture: Pyramid, panels: list[Box], model: Model) -> Sketches:
     boxes = [picture.box, *panels]
-    return Sketches(
-        boxes,
-        model.texture.project(np.array([histogram_of(picture, box) for box in boxes])),
-    )
+    return Sketches(boxes, model.texture.project(np.array([histogram_of(picture, box) for box in boxes])))
 
 
 def image_fingerprint(image: Description, model: Model) -> bytes:
@@ -74,22 +69,12 @@ def image_fingerprint(image: Description, model: Model) -> bytes:
 
 def work_fingerprint(work: Description, model: Model) -> bytes:
     gates = [
-        build_gate(
-            model.texture,
-            vector,
-            model.texture.project(transformed_histograms(work.picture, box)),
-        )
+        build_gate(model.texture, vector, model.texture.project(transformed_histograms(work.picture, box)))
         for box, vector in zip(work.sketches.boxes, work.sketches.vectors, strict=True)
     ]
     bits, limits, axes = map(np.array, zip(*gates, strict=True))
     sizes, pixels = store_pixels(work.picture)
-    extras = {
-        "bits": bits.astype(np.int32),
-        "limits": limits,
-        "axes": axes,
-        "sizes": sizes[None],
-        "pixels": pixels,
-    }
+    extras = {"bits": bits.astype(np.int32), "limits": limits, "axes": axes, "sizes": sizes[None], "pixels": pixels}
     return b"".join(pack(_columns(work, model) | extras))
 
 
@@ -97,9 +82,7 @@ def read_fingerprint(fingerprint: bytes) -> dict[str, Array]:
     try:
         return unpack(np.frombuffer(bytearray(fingerprint), np.uint8))
     except ValueError as error:
-        raise NdrError(
-            f"a fingerprint is damaged ({error}): describe its picture again."
-        ) from error
+        raise NdrError(f"a fingerprint is damaged ({error}): describe its picture again.") from error
 
 
 def _columns(description: Description, model: Model) -> dict[str, Array]:

@@ -19,13 +19,11 @@ class Box(NamedTuple):
 
     def grid(self, columns: float = 1, rows: float = 1) -> Matrix:
         """The map from a grid of this many pixels onto the box."""
-        return np.array(
-            [
-                [self.width / columns, 0, self.x],
-                [0, self.height / rows, self.y],
-                [0, 0, 1.0],
-            ]
-        )
+        return np.array([[self.width / columns, 0, self.x], [0, self.height / rows, self.y], [0, 0, 1.0]])
+
+    def onto_unit(self) -> Matrix:
+        """The inverse of `grid()`."""
+        return Box(-self.x / self.width, -self.y / self.height, 1 / self.width, 1 / self.height).grid()
 
     def corners(self) -> Matrix:
         """Clockwise from the top left."""
@@ -75,21 +73,10 @@ def magnification(matrix: Matrix, x: float, y: float) -> float:
 
 
 @kernel
-def overlap(
-    matrix: Matrix,
-    width: float,
-    height: float,
-    target_width: float,
-    target_height: float,
-) -> Matrix:
+def overlap(matrix: Matrix, width: float, height: float, target_width: float, target_height: float) -> Matrix:
     """The (n, 2) polygon of the part of one picture that the map lays within another. Both start at (0, 0)."""
     polygon, clipped, count = np.zeros((9, 2)), np.empty((9, 2)), 4
-    polygon[1, 0], polygon[2, 0], polygon[2, 1], polygon[3, 1] = (
-        width,
-        width,
-        height,
-        height,
-    )
+    polygon[1, 0], polygon[2, 0], polygon[2, 1], polygon[3, 1] = (width, width, height, height)
     for side in range(4):
         row, far = side % 2, side // 2
         edge = far * (target_height if row else target_width)
@@ -102,11 +89,7 @@ def overlap(
                 clipped[kept, 0], clipped[kept, 1], kept = x, y, kept + 1
             if (here >= 0) != (there >= 0) and kept < 9:
                 t = here / (here - there)
-                clipped[kept, 0], clipped[kept, 1], kept = (
-                    x + t * (next_x - x),
-                    y + t * (next_y - y),
-                    kept + 1,
-                )
+                clipped[kept, 0], clipped[kept, 1], kept = (x + t * (next_x - x), y + t * (next_y - y), kept + 1)
         polygon, clipped, count = clipped, polygon, kept
     return polygon[:count]
 

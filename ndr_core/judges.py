@@ -18,8 +18,5 @@ class Judge:
     bounds: Floats  # (2,): the case is dismissed below the first, and proven from the second on.
 
     def log_odds(self, evidence: Floats) -> Floats:
-        odds: Floats = (
-            np.maximum(evidence @ self.weights + self.biases, 0) @ self.votes
-            + self.prior
-        )
+        odds: Floats = np.maximum(evidence @ self.weights + self.biases, 0) @ self.votes + self.prior
         return odds

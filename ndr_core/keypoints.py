@@ -2,10 +2,10 @@
 
 import math
 
-import cv2
 import numpy as np
 
 from ndr_core.arrays import Bytes, Floats, Ints, kernel
+from ndr_core.blurs import blur, gaussian_taps
 
 # Columns of a keypoint array. POLARITY is 1 for a dark blob and -1 for a light one.
 X, Y, SIZE, ANGLE, POLARITY, STRENGTH, OCTAVE, LAYER = range(8)
@@ -26,14 +26,8 @@ SIZE_PREFERENCE = 0.6
 CELLS, CROWDING = 7, 0.8
 
 _BLURS = [BASE_BLUR * 2 ** (layer / LAYERS) for layer in range(LAYERS + 3)]
-_STEPS = [
-    math.sqrt(after**2 - before**2)
-    for before, after in zip([0.5, *_BLURS], _BLURS, strict=False)
-]
-_TAPS = [
-    cv2.getGaussianKernel(2 * math.ceil(2.6 * step) + 1, step, cv2.CV_32F)
-    for step in _STEPS
-]
+_STEPS = [math.sqrt(after**2 - before**2) for before, after in zip([0.5, *_BLURS], _BLURS, strict=False)]
+_TAPS = np.array([gaussian_taps(step) for step in _STEPS])
 
 
 def scale_space(grey: Bytes, most_octaves: int) -> list[Floats]:
@@ -45,11 +39,9 @@ def scale_space(grey: Bytes, most_octaves: int) -> list[Floats]:
         if octaves:
             stack[0] = octaves[-1][LAYERS, ::2, ::2]
         else:
-            cv2.sepFilter2D(grey.astype(np.float32), -1, _TAPS[0], _TAPS[0], stack[0])
+            blur(grey.astype(np.float32), _TAPS[0], stack[0])
         for layer in range(1, LAYERS + 3):
-            cv2.sepFilter2D(
-                stack[layer - 1], -1, _TAPS[layer], _TAPS[layer], stack[layer]
-            )
+            blur(stack[layer - 1], _TAPS[layer], stack[layer])
         octaves.append(stack)
         shape = (shape[0] + 1) // 2, (shape[1] + 1) // 2
     return octaves
@@ -57,16 +49,12 @@ def scale_space(grey: Bytes, most_octaves: int) -> list[Floats]:
 
 def detect(octaves: list[Floats], most: int) -> Floats:
     """The best (n, 8) keypoints, by octave, in the first octave's pixels. ANGLE is not yet set."""
-    points = np.concatenate(
-        [extrema(stack, octave) for octave, stack in enumerate(octaves)]
-    )
+    points = np.concatenate([extrema(stack, octave) for octave, stack in enumerate(octaves)])
     if len(points) <= most:
         return points
     strength = points[:, STRENGTH] * points[:, SIZE] ** np.float32(SIZE_PREFERENCE)
     rivals = _rivals(points, np.argsort(-strength), *octaves[0].shape[1:])
-    chosen: Floats = points[
-        np.sort(np.argpartition(-strength / rivals**CROWDING, most)[:most])
-    ]
+    chosen: Floats = points[np.sort(np.argpartition(-strength / rivals**CROWDING, most)[:most])]
     return chosen
 
 
@@ -76,10 +64,7 @@ def _rivals(points: Floats, order: Ints, rows: int, columns: int) -> Floats:
     taken = np.zeros((CELLS + 1, CELLS + 1), np.float32)
     rank = np.empty(len(points), np.float32)
     for i in order:
-        row, column = (
-            int(points[i, Y] * CELLS / rows),
-            int(points[i, X] * CELLS / columns),
-        )
+        row, column = (int(points[i, Y] * CELLS / rows), int(points[i, X] * CELLS / columns))
         taken[row, column] += 1
         rank[i] = taken[row, column]
     return rank
@@ -104,22 +89,11 @@ def extrema(stack: Floats, octave: int) -> Floats:
             continue
         above, here, below = ring[(y - 2) % 3], ring[(y - 1) % 3], ring[y % 3]
         for layer in range(1, LAYERS + 1):
-            _flag_peaks(
-                above[layer],
-                here[layer],
-                below[layer],
-                here[layer - 1],
-                here[layer + 1],
-                flags,
-            )
+            _flag_peaks(above[layer], here[layer], below[layer], here[layer - 1], here[layer + 1], flags)
             for group in range(len(eights)):
                 if eights[group]:
                     for x in range(group * 8 + 1, group * 8 + 9):
-                        if (
-                            flags[x - 1]
-                            and count < len(found)
-                            and _refine(above, here, below, layer, x, found[count])
-                        ):
+                        if flags[x - 1] and count < len(found) and _refine(above, here, below, layer, x, found[count]):
                             point = found[count]
                             point[X] = point[X] * 2**octave + 0.5
                             point[Y] = (point[Y] + y - 1) * 2**octave + 0.5
@@ -130,69 +104,33 @@ def extrema(stack: Floats, octave: int) -> Floats:
 
 
 @kernel
-def _flag_peaks(
-    above: Floats,
-    here: Floats,
-    below: Floats,
-    finer: Floats,
-    coarser: Floats,
-    flags: Bytes,
-) -> None:
+def _flag_peaks(above: Floats, here: Floats, below: Floats, finer: Floats, coarser: Floats, flags: Bytes) -> None:
     """Sets flags[x] if pixel x + 1 exceeds its ten nearest neighbours. It has no branch, so it vectorises."""
     for x in range(len(here) - 2):
         value = here[x + 1]
         a, b, c, d, e = above[x], above[x + 1], above[x + 2], here[x], here[x + 2]
-        f, g, h, i, j = (
-            below[x],
-            below[x + 1],
-            below[x + 2],
-            finer[x + 1],
-            coarser[x + 1],
-        )
+        f, g, h, i, j = (below[x], below[x + 1], below[x + 2], finer[x + 1], coarser[x + 1])
         high = max(a, b, c, d, e, f, g, h, i, j, np.float32(FAINTEST))
         low = min(a, b, c, d, e, f, g, h, i, j, np.float32(-FAINTEST))
         flags[x] = (value >= high) | (value <= low)
 
 
 @kernel
-def _refine(
-    above: Floats, here: Floats, below: Floats, layer: int, x: int, point: Floats
-) -> bool:
+def _refine(above: Floats, here: Floats, below: Floats, layer: int, x: int, point: Floats) -> bool:
     """Whether a flagged pixel is a blob. If so, `point` gets its place (Y as an offset), size and strength."""
     value = here[layer, x]
-    xx, yy = (
-        here[layer, x - 1] + here[layer, x + 1] - 2 * value,
-        above[layer, x] + below[layer, x] - 2 * value,
-    )
-    xy = (
-        below[layer, x + 1]
-        - below[layer, x - 1]
-        - above[layer, x + 1]
-        + above[layer, x - 1]
-    ) / 4
+    xx, yy = (here[layer, x - 1] + here[layer, x + 1] - 2 * value, above[layer, x] + below[layer, x] - 2 * value)
+    xy = (below[layer, x + 1] - below[layer, x - 1] - above[layer, x + 1] + above[layer, x - 1]) / 4
     determinant = xx * yy - xy * xy
     if determinant * (EDGE_RATIO + 1) ** 2 <= (xx + yy) ** 2 * EDGE_RATIO:
         return False
     sign = 1.0 if value > 0 else -1.0
     for other in (layer - 1, layer + 1):
         for i in range(x - 1, x + 2):
-            if (
-                max(
-                    sign * above[other, i],
-                    sign * here[other, i],
-                    sign * below[other, i],
-                )
-                > sign * value
-            ):
+            if max(sign * above[other, i], sign * here[other, i], sign * below[other, i]) > sign * value:
                 return False
-    dx, dy = (
-        (here[layer, x + 1] - here[layer, x - 1]) / 2,
-        (below[layer, x] - above[layer, x]) / 2,
-    )
-    ds, ss = (
-        (here[layer + 1, x] - here[layer - 1, x]) / 2,
-        here[layer + 1, x] + here[layer - 1, x] - 2 * value,
-    )
+    dx, dy = ((here[layer, x + 1] - here[layer, x - 1]) / 2, (below[layer, x] - above[layer, x]) / 2)
+    ds, ss = ((here[layer + 1, x] - here[layer - 1, x]) / 2, here[layer + 1, x] + here[layer - 1, x] - 2 * value)
     point[X] = x + min(0.7, max(-0.7, (xy * dy - yy * dx) / determinant))
     point[Y] = min(0.7, max(-0.7, (xy * dx - xx * dy) / determinant))
     point[SIZE] = BASE_BLUR * 2 ** ((layer - ds / (ss - sign * 1e-6)) / LAYERS)

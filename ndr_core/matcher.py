@@ -53,9 +53,7 @@ class CheckedImage:
 class Matcher:
     """Methods that take a picture's bytes raise UnreadablePicture. `channels` is for measuring one alone."""
 
-    def __init__(
-        self, model: Model, channels: tuple[Channel, ...] = tuple(Channel)
-    ) -> None:
+    def __init__(self, model: Model, channels: tuple[Channel, ...] = tuple(Channel)) -> None:
         self.model, self.channels = model, channels
         self._verify = partial(verify, judges=model.judges)
 
@@ -64,33 +62,19 @@ class Matcher:
         work = describe_work(Pyramid(reduced(picture.grey, VIEW_PIXELS)), self.model)
         fingerprint = work_fingerprint(work, self.model)
         pixels = _pixels_of(fingerprint)
-        itself = Proposal(
-            id=0,
-            channel=Channel.GLOBAL,
-            matrix=work.picture.box.grid(*pixels.box[2:]),
-            distance=0,
-        )
-        protectable = self._verify(
-            itself, Alignment(pixels, work.picture, itself.matrix, negative=False)
-        ).proven
+        itself = Proposal(id=0, channel=Channel.GLOBAL, matrix=work.picture.box.grid(*pixels.box[2:]), distance=0)
+        protectable = self._verify(itself, Alignment(pixels, work.picture, itself.matrix, negative=False)).proven
         return DescribedWork(
-            fingerprint=fingerprint,
-            width=picture.width,
-            height=picture.height,
-            protectable=protectable,
+            fingerprint=fingerprint, width=picture.width, height=picture.height, protectable=protectable
         )
 
     def check(self, data: bytes, watchlist: Index) -> CheckedImage:
         self._require_own(watchlist)
         picture = decode(data)
         image = describe_image(Pyramid(picture.grey), self.model)
-        heard = hear_shortlist(
-            image, watchlist, self.model, self._verify, self.channels
-        )
+        heard = hear_shortlist(image, watchlist, self.model, self._verify, self.channels)
         matches = [
-            match_from(id, verdict, channels, picture)
-            for id, (verdict, channels) in heard.items()
-            if verdict.proven
+            match_from(id, verdict, channels, picture) for id, (verdict, channels) in heard.items() if verdict.proven
         ]
         return CheckedImage(
             fingerprint=image_fingerprint(image, self.model),
@@ -104,60 +88,37 @@ class Matcher:
         self._require_own(archive)
         found: set[int] = set()
         for fingerprint in work_fingerprints if archive.segments else ():
-            found.update(
-                self._suspects_of(
-                    describe_work(_pixels_of(fingerprint).view, self.model), archive
-                )
-            )
+            found.update(self._suspects_of(describe_work(_pixels_of(fingerprint).view, self.model), archive))
         return sorted(found)
 
     def duplicates(self, data: bytes, watchlist: Index) -> list[int]:
         """The works that are this same picture, perhaps at another size or quality."""
         self._require_own(watchlist)
         picture, found = Pyramid(decode(data).grey), set()
-        for proposal in global_proposals(
-            sketch(picture, [], self.model), watchlist, self.model.texture, MOST_GLOBAL
-        ):
+        for proposal in global_proposals(sketch(picture, [], self.model), watchlist, self.model.texture, MOST_GLOBAL):
             if proposal.distance < DUPLICATE_DISTANCE:
-                alignment = Alignment(
-                    watchlist.pixels(proposal.id),
-                    picture,
-                    proposal.matrix,
-                    negative=False,
-                )
+                alignment = Alignment(watchlist.pixels(proposal.id), picture, proposal.matrix, negative=False)
                 if (
                     self._verify(proposal, alignment).proven
-                    and min(alignment.work_share, alignment.image_share)
-                    > DUPLICATE_SHARE
+                    and min(alignment.work_share, alignment.image_share) > DUPLICATE_SHARE
                 ):
                     found.add(proposal.id)
         return sorted(found)
 
     def _suspects_of(self, work: Description, archive: Index) -> set[int]:
         found = {
-            p.id
-            for p in global_proposals(
-                work.sketches,
-                archive,
-                self.model.texture,
-                DOUBTFUL_SUSPECTS,
-                ARCHIVE_BITS,
-            )
+            p.id for p in global_proposals(work.sketches, archive, self.model.texture, DOUBTFUL_SUSPECTS, ARCHIVE_BITS)
         }
         proposals = local_proposals(work.words, archive)
         for proposal in proposals:
             found.add(proposal.id)
             if proposal.votes < SURE_VOTES:
                 break
-        return found | {
-            proposal.id for proposal in islice(proposals, DOUBTFUL_SUSPECTS)
-        }
+        return found | {proposal.id for proposal in islice(proposals, DOUBTFUL_SUSPECTS)}
 
     def _require_own(self, index: Index) -> None:
         if any(segment.model != self.model.id for segment in index.segments):
-            raise NdrError(
-                "the index was made with another model: describe its pictures again with this one."
-            )
+            raise NdrError("the index was made with another model: describe its pictures again with this one.")
 
 
 def _pixels_of(work_fingerprint: bytes) -> WorkPixels:

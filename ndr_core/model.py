@@ -42,41 +42,23 @@ class Model:
     def load(cls, path: Path | None = None) -> "Model":
         path = path or DEFAULT_MODEL
         try:
-            with (
-                path.open("rb") as file,
-                np.lib.npyio.NpzFile(file, allow_pickle=False) as arrays,
-            ):
+            with path.open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as arrays:
                 if arrays["format"] != FORMAT:
-                    raise NdrError(
-                        f"{path} is a model for another version of ndr: make a new one with `ndr train`."
-                    )
+                    raise NdrError(f"{path} is a model for another version of ndr: make a new one with `ndr train`.")
 
                 def part(name: str, kind: type[Any]) -> Any:
-                    return kind(
-                        **{
-                            field.name: arrays[f"{name}.{field.name}"]
-                            for field in fields(kind)
-                        }
-                    )
+                    return kind(**{field.name: arrays[f"{name}.{field.name}"] for field in fields(kind)})
 
                 return cls(
                     codebook=part("codebook", Codebook),
-                    context=part("context", Context)
-                    if "context.starts" in arrays
-                    else None,
+                    context=part("context", Context) if "context.starts" in arrays else None,
                     texture=part("texture", TextureSpace),
-                    judges=tuple(
-                        part(f"judge{i}", Judge) for i in range(arrays["judges"])
-                    ),
+                    judges=tuple(part(f"judge{i}", Judge) for i in range(arrays["judges"])),
                 )
         except OSError as error:
-            raise NdrError(
-                f"the model {path} cannot be read ({error.strerror}): check the path."
-            ) from error
+            raise NdrError(f"the model {path} cannot be read ({error.strerror}): check the path.") from error
         except (KeyError, ValueError, zipfile.BadZipFile, zlib.error) as error:
-            raise NdrError(
-                f"{path} is not a model, or is damaged: make one with `ndr train`."
-            ) from error
+            raise NdrError(f"{path} is not a model, or is damaged: make one with `ndr train`.") from error
 
     def save(self, path: Path) -> None:
         """The same model gives the same bytes: unlike numpy.savez, this leaves out the time."""
@@ -88,11 +70,7 @@ class Model:
                     np.save(file, array, allow_pickle=False)
 
     def _arrays(self) -> dict[str, Array]:
-        parts: dict[str, Any] = {
-            "codebook": self.codebook,
-            "context": self.context,
-            "texture": self.texture,
-        }
+        parts: dict[str, Any] = {"codebook": self.codebook, "context": self.context, "texture": self.texture}
         parts |= {f"judge{i}": judge for i, judge in enumerate(self.judges)}
         return {"format": np.array(FORMAT), "judges": np.array(len(self.judges))} | {
             f"{name}.{field.name}": np.asarray(getattr(part, field.name), order="C")

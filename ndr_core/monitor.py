@@ -25,9 +25,7 @@ class Monitor:
         """Returns the work's id, which its matches carry. Its name defaults to its path."""
         id = len(self.works)
         self._waiting.append((id, self.matcher.describe(_read(picture)).fingerprint))
-        self.works.append(
-            name or (f"work {id}" if isinstance(picture, bytes) else os.fspath(picture))
-        )
+        self.works.append(name or (f"work {id}" if isinstance(picture, bytes) else os.fspath(picture)))
         return id
 
     def check(self, picture: Source) -> list[Match]:
@@ -38,9 +36,7 @@ class Monitor:
             self._segments.append(Segment.build(self._waiting))
             self._waiting = []
         # Sizes at least double from one segment to the one before, so there are few, and each work is seldom moved.
-        while len(self._segments) > 1 and len(self._segments[-2]) < 2 * len(
-            self._segments[-1]
-        ):
+        while len(self._segments) > 1 and len(self._segments[-2]) < 2 * len(self._segments[-1]):
             self._segments[-2:] = [Segment.merge(self._segments[-2:])]
         return Index(self._segments)
 

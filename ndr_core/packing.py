@@ -37,12 +37,8 @@ def unpack(data: Bytes) -> dict[str, Array]:
     start = 8 + int.from_bytes(data[4:8].tobytes(), "little")
     try:
         return {
-            name: np.frombuffer(data, dtype, math.prod(shape), start + offset).reshape(
-                shape
-            )
-            for name, (dtype, shape, offset) in json.loads(
-                data[8:start].tobytes()
-            ).items()
+            name: np.frombuffer(data, dtype, math.prod(shape), start + offset).reshape(shape)
+            for name, (dtype, shape, offset) in json.loads(data[8:start].tobytes()).items()
         }
     except TypeError as error:
         raise ValueError(error) from error

@@ -35,40 +35,28 @@ class Picture:
 
 def looks_like_picture(path: Path) -> bool:
     try:
-        with (
-            warnings.catch_warnings(action="ignore"),
-            Image.open(path, formats=FORMATS),
-        ):
+        with warnings.catch_warnings(action="ignore"), Image.open(path, formats=FORMATS):
             return True
     except UnidentifiedImageError:
         return False
-    except (
-        Exception
-    ):  # It may be a picture that cannot be opened, and reading it will say why.
+    except Exception:  # It may be a picture that cannot be opened, and reading it will say why.
         return True
 
 
 def decode(data: bytes) -> Picture:
     try:
-        with (
-            warnings.catch_warnings(action="ignore"),
-            Image.open(io.BytesIO(data), formats=FORMATS) as image,
-        ):
+        with warnings.catch_warnings(action="ignore"), Image.open(io.BytesIO(data), formats=FORMATS) as image:
             return _upright_grey(image)
     except UnidentifiedImageError as error:
         what = "this is not a picture" if data else "the file is empty"
         raise UnreadablePicture(f"{what}: give one of {', '.join(FORMATS)}.") from error
     except Image.DecompressionBombError as error:
-        raise UnreadablePicture(
-            f"the picture is over {MAX_PIXELS // 10**6} megapixels: scale it down."
-        ) from error
+        raise UnreadablePicture(f"the picture is over {MAX_PIXELS // 10**6} megapixels: scale it down.") from error
     except MemoryError:
         raise
     except Exception as error:  # Decoders raise many kinds of error for a damaged file.
         reason = " ".join(str(error).split())
-        raise UnreadablePicture(
-            f"the picture is damaged ({reason}): fetch or save it again."
-        ) from error
+        raise UnreadablePicture(f"the picture is damaged ({reason}): fetch or save it again.") from error
 
 
 def _upright_grey(image: Image.Image) -> Picture:
@@ -99,15 +87,11 @@ def _flattened(image: Image.Image) -> Image.Image:
     if image.mode.startswith(("I", "F")):
         values = np.nan_to_num(np.asarray(image, np.float32))
         values -= min(0, values.min())
-        return Image.fromarray(
-            (values * (255 / max(values.max(), 1e-9)) + 0.5).astype(np.uint8)
-        )
+        return Image.fromarray((values * (255 / max(values.max(), 1e-9)) + 0.5).astype(np.uint8))
     if image.mode == "LAB":
         return image.getchannel("L")
     if not image.has_transparency_data:
         return image if image.mode == "L" else image.convert("L")
     ink, alpha = image.convert("RGBA").convert("LA").split()
-    light = (
-        alpha.getbbox() is not None and ImageStat.Stat(ink, alpha).mean[0] > LIGHT_INK
-    )
+    light = alpha.getbbox() is not None and ImageStat.Stat(ink, alpha).mean[0] > LIGHT_INK
     return Image.composite(ink, Image.new("L", image.size, 0 if light else 255), alpha)

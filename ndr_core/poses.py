@@ -21,24 +21,14 @@ DRIFTS = (0.3, 0.12, 0.07)
 # In the fit, a hit's own size and angle count as much as places this many sizes apart.
 FRAME_REACH = 2.5
 # Lighter poses are as common among unrelated pictures as among copies.
-LEAST_VOTES = 0.15
+LEAST_VOTES = 0.25
 
 
 @kernel
-def best_poses(
-    hits: Ints, weights: Floats, points: Floats, most: int
-) -> tuple[Ints, Matrix, Matrix]:
+def best_poses(hits: Ints, weights: Floats, points: Floats, most: int) -> tuple[Ints, Matrix, Matrix]:
     """The heaviest poses: their keys, (n, 3, 3) maps, and (n, 2) votes and counts of inliers."""
-    keys, poses, scores = (
-        np.zeros(most, np.int64),
-        np.zeros((most, 3, 3)),
-        np.zeros((most, 2)),
-    )
-    pairs, inliers, pose = (
-        np.empty((len(hits), 8)),
-        np.empty(len(hits), np.bool_),
-        np.eye(3),
-    )
+    keys, poses, scores = (np.zeros(most, np.int64), np.zeros((most, 3, 3)), np.zeros((most, 2)))
+    pairs, inliers, pose = (np.empty((len(hits), 8)), np.empty(len(hits), np.bool_), np.eye(3))
     used, found, end = np.zeros(len(points), np.bool_), 0, 0
     while end < len(hits):
         start, total = end, 0.0
@@ -58,11 +48,7 @@ def best_poses(
                 break
             at, found = most - 1, min(most, found + 1)
             while at and scores[at - 1, 0] < votes:
-                keys[at], scores[at, 0], scores[at, 1] = (
-                    keys[at - 1],
-                    scores[at - 1, 0],
-                    scores[at - 1, 1],
-                )
+                keys[at], scores[at, 0], scores[at, 1] = (keys[at - 1], scores[at - 1, 0], scores[at - 1, 1])
                 _copy(poses[at - 1], poses[at], 1.0)
                 at -= 1
             keys[at], scores[at, 0], scores[at, 1] = hits[start, KEY], votes, count
@@ -73,28 +59,17 @@ def best_poses(
 @kernel
 def _copy(pose: Matrix, target: Matrix, mirror: float) -> None:
     for row in range(3):
-        target[row, 0], target[row, 1], target[row, 2] = (
-            pose[row, 0],
-            pose[row, 1] * mirror,
-            pose[row, 2],
-        )
+        target[row, 0], target[row, 1], target[row, 2] = (pose[row, 0], pose[row, 1] * mirror, pose[row, 2])
 
 
 @kernel
-def _fill_pairs(
-    pairs: Matrix, hits: Ints, weights: Floats, points: Floats, mirror: float
-) -> None:
+def _fill_pairs(pairs: Matrix, hits: Ints, weights: Floats, points: Floats, mirror: float) -> None:
     """A mirrored picture is turned upside down here, so that every pose keeps orientation."""
     for i in range(len(hits)):
         x, y, size, angle = unpack_place(hits[i, PLACE])
         point = points[hits[i, FEATURE]]
         scale, turn = point[SIZE] / size, point[ANGLE] - mirror * angle
-        pairs[i, _X], pairs[i, _Y], pairs[i, _U], pairs[i, _V] = (
-            x,
-            mirror * y,
-            point[X],
-            point[Y],
-        )
+        pairs[i, _X], pairs[i, _Y], pairs[i, _U], pairs[i, _V] = (x, mirror * y, point[X], point[Y])
         pairs[i, _A], pairs[i, _B] = scale * np.cos(turn), scale * np.sin(turn)
         pairs[i, _SIZE], pairs[i, _WEIGHT] = size, weights[i]
 
@@ -137,9 +112,7 @@ def _seed_votes(pairs: Matrix, seed: int, inliers: Array, pose: Matrix) -> float
 
 
 @kernel
-def _mark(
-    pairs: Matrix, pose: Matrix, x: float, y: float, drift: float, inliers: Array
-) -> float:
+def _mark(pairs: Matrix, pose: Matrix, x: float, y: float, drift: float, inliers: Array) -> float:
     """Marks the pairs that agree with a pose that is surest at (x, y), and returns their weight."""
     a, b = (pose[0, 0] + pose[1, 1]) / 2, (pose[1, 0] - pose[0, 1]) / 2
     squared_scale, votes = a * a + b * b, 0.0
@@ -148,14 +121,8 @@ def _mark(
         du = pose[0, 0] * px + pose[0, 1] * py + pose[0, 2] - pairs[i, _U]
         dv = pose[1, 0] * px + pose[1, 1] * py + pose[1, 2] - pairs[i, _V]
         slack = (pairs[i, _SIZE] + 1) ** 2 + drift**2 * ((px - x) ** 2 + (py - y) ** 2)
-        alike = (pa - a) ** 2 + (pb - b) ** 2 < FRAME_TOLERANCE**2 * min(
-            squared_scale, pa * pa + pb * pb
-        )
-        inliers[i] = (
-            alike
-            & (du * du + dv * dv < slack * squared_scale)
-            & (pairs[i, _WEIGHT] > 0)
-        )
+        alike = (pa - a) ** 2 + (pb - b) ** 2 < FRAME_TOLERANCE**2 * min(squared_scale, pa * pa + pb * pb)
+        inliers[i] = alike & (du * du + dv * dv < slack * squared_scale) & (pairs[i, _WEIGHT] > 0)
         votes += inliers[i] * pairs[i, _WEIGHT]
     return votes
 
@@ -172,18 +139,9 @@ def _refit(pairs: Matrix, inliers: Array, pose: Matrix) -> tuple[float, float]:
     xx = xy = yy = ux = uy = vx = vy = 0.0
     for i in range(len(pairs)):
         w = inliers[i] * pairs[i, _WEIGHT]
-        dx, dy, du, dv = (
-            pairs[i, _X] - x,
-            pairs[i, _Y] - y,
-            pairs[i, _U] - u,
-            pairs[i, _V] - v,
-        )
+        dx, dy, du, dv = (pairs[i, _X] - x, pairs[i, _Y] - y, pairs[i, _U] - u, pairs[i, _V] - v)
         frame, a, b = (FRAME_REACH * pairs[i, _SIZE]) ** 2, pairs[i, _A], pairs[i, _B]
-        xx, xy, yy = (
-            xx + w * (dx * dx + frame),
-            xy + w * dx * dy,
-            yy + w * (dy * dy + frame),
-        )
+        xx, xy, yy = (xx + w * (dx * dx + frame), xy + w * dx * dy, yy + w * (dy * dy + frame))
         ux, uy = ux + w * (du * dx + frame * a), uy + w * (du * dy - frame * b)
         vx, vy = vx + w * (dv * dx + frame * b), vy + w * (dv * dy + frame * a)
     determinant = xx * yy - xy * xy

@@ -19,7 +19,7 @@ from ndr_core.words import Words
 # An arrival that passes the rough filter for more works of a segment goes on with the nearest, to bound the cost.
 MOST_SURVIVORS = 48
 # Unit vectors farther apart than this are unrelated, however wide a work's own thresholds are.
-FARTHEST = 1.0
+FARTHEST = 0.85
 # Nearly every image is settled within this many poses.
 FIRST_POSES = 16
 
@@ -33,9 +33,7 @@ class Channel(StrEnum):
 class Proposal:
     id: int
     channel: Channel
-    matrix: (
-        Matrix  # From the indexed picture's stored units to the checked one's pixels.
-    )
+    matrix: Matrix  # From the indexed picture's stored units to the checked one's pixels.
     negative: bool = False
     votes: float = 0.0  # The weight of the agreeing features, less for those that many pictures share.
     inliers: int = 0
@@ -63,18 +61,14 @@ def local_proposals(words: Words, index: Index) -> Iterator[Proposal]:
         given, most = most, most * 8
 
 
-def global_proposals(
-    query: Sketches, index: Index, space: TextureSpace, most: int, bits: int = 0
-) -> list[Proposal]:
+def global_proposals(query: Sketches, index: Index, space: TextureSpace, most: int, bits: int = 0) -> list[Proposal]:
     """Nearest first. Images have no gates, so an archive is filtered by `bits` alone."""
     views = space.all_views(query.vectors)
     codes, found = hash_codes(views), []
     for segment in index.segments:
         columns, gated = segment.columns, "bits" in segment.columns
         passed = rough_filter(
-            codes,
-            segment.codes,
-            columns["bits"] if gated else np.full(len(segment.codes), bits, np.int32),
+            codes, segment.codes, columns["bits"] if gated else np.full(len(segment.codes), bits, np.int32)
         )
         ids = segment.ids[columns["sketch_slots"][passed[:, 0]]]
         order = np.argsort(passed[:, 2], kind="stable")
@@ -86,24 +80,15 @@ def global_proposals(
         distances = np.sqrt((offsets * offsets).sum(1))
         for i in np.flatnonzero(distances < FARTHEST).tolist():
             sketch = sketches[i]
-            if not gated or passes_gate(
-                offsets[i], columns["axes"][sketch], columns["limits"][sketch]
-            ):
+            if not gated or passes_gate(offsets[i], columns["axes"][sketch], columns["limits"][sketch]):
                 found.append(
-                    (
-                        float(distances[i]),
-                        int(ids[order[i]]),
-                        int(queries[i]),
-                        columns["boxes"][sketch].tolist(),
-                    )
+                    (float(distances[i]), int(ids[order[i]]), int(queries[i]), columns["boxes"][sketch].tolist())
                 )
     return [
         Proposal(
             id=id,
             channel=Channel.GLOBAL,
-            matrix=query.boxes[view // 8].grid()
-            @ VIEWS[view % 8]
-            @ np.linalg.inv(Box(*box).grid()),
+            matrix=query.boxes[view // 8].grid() @ VIEWS[view % 8] @ Box(*box).onto_unit(),
             distance=distance,
         )
         for distance, id, view, box in sorted(found)[:most]

@@ -26,46 +26,24 @@ class Pyramid:
         centred = _between_centres(matrix, 0.5**depth)
         flags, size = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP, (columns, rows)
         if matrix[2, 0] == matrix[2, 1] == 0:
-            out: Array = cv2.warpAffine(
-                self._levels[depth],
-                centred[:2],
-                size,
-                None,
-                flags,
-                cv2.BORDER_REPLICATE,
-            )
+            out: Array = cv2.warpAffine(self._levels[depth], centred[:2], size, None, flags, cv2.BORDER_REPLICATE)
         else:
-            out = cv2.warpPerspective(
-                self._levels[depth], centred, size, None, flags, cv2.BORDER_REPLICATE
-            )
+            out = cv2.warpPerspective(self._levels[depth], centred, size, None, flags, cv2.BORDER_REPLICATE)
         return out
 
     def sample_at(self, places: Floats, step: float) -> Bytes:
         """The picture at (rows, columns, 2) places, which lie about `step` pixels apart."""
         depth = self._depth(step)
         centred = places * np.float32(0.5**depth) - np.float32(0.5)
-        out: Array = cv2.remap(
-            self._levels[depth],
-            centred,
-            None,
-            cv2.INTER_LINEAR,
-            None,
-            cv2.BORDER_REPLICATE,
-        )
+        out: Array = cv2.remap(self._levels[depth], centred, None, cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE)
         return out
 
     def _depth(self, step: float) -> int:
-        wanted = (
-            math.ceil(math.log2(step / LONGEST_STEP))
-            if LONGEST_STEP < step < math.inf
-            else 0
-        )
+        wanted = math.ceil(math.log2(step / LONGEST_STEP)) if LONGEST_STEP < step < math.inf else 0
         while len(self._levels) <= wanted and min(self._levels[-1].shape) >= 4:
             rows, columns = (side // 2 for side in self._levels[-1].shape)
             even = self._levels[-1][: rows * 2, : columns * 2]
-            self._levels.append(
-                cv2.resize(even, (columns, rows), interpolation=cv2.INTER_AREA)
-            )
+            self._levels.append(cv2.resize(even, (columns, rows), interpolation=cv2.INTER_AREA))
         return min(wanted, len(self._levels) - 1)
 
 

@@ -4,21 +4,16 @@ One arrival has no covariance, so the shifting is done at registration, on a bac
 work's own transformations. The work keeps the subspaces and thresholds, and each arrival must pass them.
 """
 
+from functools import cache
 from typing import NamedTuple
 
 import cv2
 import numpy as np
 
-from ndr_core.arrays import Array, Bits, Bytes, Floats, Ints, Matrix, kernel, popcount
+from ndr_core.arrays import Array, Bits, Floats, Ints, Matrix, kernel, popcount
 from ndr_core.geometry import Box
 from ndr_core.pyramid import Pyramid
-from ndr_core.texture import (
-    DIMENSIONS,
-    TextureSpace,
-    as_bytes,
-    hash_codes,
-    histogram_of,
-)
+from ndr_core.texture import DIMENSIONS, SIDE, TextureSpace, as_bytes, hash_codes, miniature, texture_histogram
 
 TRANSFORMATIONS = 16
 # The largest share that a transformation trims from one side.
@@ -36,48 +31,35 @@ class Gate(NamedTuple):
     axes: Array  # (KEPT, SHIFTED_DIMENSIONS, DIMENSIONS) int8. Unused subspaces are zero, and pass everything.
 
 
-def transformed_histograms(picture: Pyramid, box: Box) -> Floats:
-    """The histograms of random transformations of a box: trimmed, tilted, toned, blurred and grainy."""
-    rng, side = np.random.default_rng(0), 98
-    histograms = []
+@cache
+def _transformations() -> list[tuple[Matrix, Floats, Floats]]:
+    """Each is a map of the unit square, a tone curve and a grain. They are drawn once, the same for all works."""
+    rng, drawn = np.random.default_rng(0), []
     for i in range(TRANSFORMATIONS):
         left, top, right, bottom = rng.uniform(-0.3, 1, 4) * MOST_TRIM
-        part = Box(left, top, 1 - left - right, 1 - top - bottom).grid(side, side)
-        tilt = np.vstack(
-            [cv2.getRotationMatrix2D((0.5, 0.5), rng.normal(0, 2), 1), [0, 0, 1]]
-        )
-        tones = (255 * np.linspace(0, 1, 256) ** 2 ** rng.uniform(-0.8, 0.8)).astype(
-            np.float32
-        )
-        grey = tones[picture.sample(box.grid() @ tilt @ part, side, side)]
-        if i % 4 == 0:
-            grey = np.asarray(cv2.GaussianBlur(grey, (0, 0), 1.5))
-        elif i % 4 == 1:
-            grey += 4 * rng.standard_normal(grey.shape, np.float32)
-        changed: Bytes = grey.clip(0, 255).astype(np.uint8)
-        histograms.append(histogram_of(Pyramid(changed), Box(0, 0, side, side)))
+        part = Box(left, top, 1 - left - right, 1 - top - bottom).grid(2 * SIDE + 2, 2 * SIDE + 2)
+        tilt = np.vstack([cv2.getRotationMatrix2D((0.5, 0.5), rng.normal(0, 2), 1), [0, 0, 1]])
+        tones = (255 * np.linspace(0, 1, 256) ** 2 ** rng.uniform(-0.8, 0.8)).astype(np.float32)
+        drawn.append((tilt @ part, tones, rng.standard_normal((SIDE + 1, SIDE + 1), np.float32) * (2 if i % 4 == 1 else 0)))
+    return drawn
+
+
+def transformed_histograms(picture: Pyramid, box: Box) -> Floats:
+    """The histograms of random transformations of a box: trimmed, tilted, toned, and some grainy or blurred."""
+    histograms = []
+    for i, (matrix, tones, grain) in enumerate(_transformations()):
+        grey = tones[miniature(picture, box.grid() @ matrix)] + grain
+        histograms.append(texture_histogram(grey if i % 4 else cv2.GaussianBlur(grey, (0, 0), 0.8)))
     return np.array(histograms)
 
 
 def build_gate(space: TextureSpace, vector: Floats, transformed: Floats) -> Gate:
     """A work's gate, from its vector and its transformations' vectors."""
     code = hash_codes(as_bytes(vector[None]))
-    bits = (
-        int(np.bitwise_count(hash_codes(as_bytes(transformed)) ^ code).max())
-        + SPARE_BITS
-    )
-    surrounding = (
-        space.background[np.bitwise_count(hash_codes(space.background) ^ code) <= bits]
-        / 127
-    )
-    gate = Gate(
-        bits,
-        np.zeros(KEPT, np.float32),
-        np.zeros((KEPT, SHIFTED_DIMENSIONS, DIMENSIONS), np.int8),
-    )
-    for slot, (axes, limit) in enumerate(
-        shift_subspaces(transformed - vector, surrounding - vector)[-KEPT:]
-    ):
+    bits = int(np.bitwise_count(hash_codes(as_bytes(transformed)) ^ code).max()) + SPARE_BITS
+    surrounding = space.background[np.bitwise_count(hash_codes(space.background) ^ code) <= bits] / 127
+    gate = Gate(bits, np.zeros(KEPT, np.float32), np.zeros((KEPT, SHIFTED_DIMENSIONS, DIMENSIONS), np.int8))
+    for slot, (axes, limit) in enumerate(shift_subspaces(transformed - vector, surrounding - vector)[-KEPT:]):
         gate.axes[slot], gate.limits[slot] = as_bytes(axes), limit
     return gate
 
@@ -86,13 +68,9 @@ def shift_subspaces(own: Array, others: Array) -> list[tuple[Matrix, float]]:
     """Steps 1 to 4, on offsets from the query: the axes and threshold of each iteration, up to the fixed point."""
     steps = []
     while True:
-        _, eigenvectors = np.linalg.eigh(
-            np.cov(np.concatenate([own, others]), rowvar=False)
-        )  # Eq. 11
+        _, eigenvectors = np.linalg.eigh(np.cov(np.concatenate([own, others]), rowvar=False))  # Eq. 11
         axes = eigenvectors[:, : -SHIFTED_DIMENSIONS - 1 : -1].T  # Eq. 12
-        limit = SPARE_DISTANCE * float(
-            np.linalg.norm(own @ axes.T, axis=1).max()
-        )  # Eq. 9
+        limit = SPARE_DISTANCE * float(np.linalg.norm(own @ axes.T, axis=1).max())  # Eq. 9
         steps.append((axes, limit))
         close = np.linalg.norm(others @ axes.T, axis=1) <= limit  # Eq. 10
         if close.all():

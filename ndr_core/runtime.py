@@ -27,13 +27,8 @@ def is_compiled() -> bool:
 
 def warm_up(matcher: Matcher) -> None:
     """Compiles every kernel, or loads it from the cache."""
-    blotches = cv2.resize(
-        np.random.default_rng(0).integers(256, size=(40, 40), dtype=np.uint8),
-        (300, 300),
-    )
+    blotches = cv2.resize(np.random.default_rng(0).integers(256, size=(40, 40), dtype=np.uint8), (300, 300))
     data = cv2.imencode(".png", blotches)[1].tobytes()
     watchlist = Index([Segment.build([(0, matcher.describe(data).fingerprint)])])
     matcher.check(data, watchlist)
-    Alignment(
-        watchlist.pixels(0), Pyramid(decode(data).grey), np.eye(3), negative=False
-    ).compare_bent()
+    Alignment(watchlist.pixels(0), Pyramid(decode(data).grey), np.eye(3), negative=False).compare_bent()

@@ -42,11 +42,7 @@ class Skipped:
 
 
 def scan(
-    works: Sequence[Path],
-    images: Sequence[Path],
-    *,
-    model: Path | None = None,
-    jobs: int | None = None,
+    works: Sequence[Path], images: Sequence[Path], *, model: Path | None = None, jobs: int | None = None
 ) -> Iterator[Registered | Checked | Skipped]:
     """Yields one event for each work, then one for each image, in order."""
     single_threaded()
@@ -60,24 +56,15 @@ def scan(
             if isinstance(work, Skipped):
                 yield work
                 continue
-            codes[len(entries)] = code = hash_codes(
-                read_fingerprint(work.fingerprint)["vectors"]
-            )[0]
-            near = np.flatnonzero(
-                np.bitwise_count(codes[: len(entries)] ^ code) <= DUPLICATE_BITS
-            )[:DUPLICATES_TRIED]
+            codes[len(entries)] = code = hash_codes(read_fingerprint(work.fingerprint)["vectors"])[0]
+            near = np.flatnonzero(np.bitwise_count(codes[: len(entries)] ^ code) <= DUPLICATE_BITS)[:DUPLICATES_TRIED]
             twins = (
-                matcher.duplicates(
-                    read_picture(works[id]),
-                    Index([Segment.build(entries[i] for i in near)]),
-                )
+                matcher.duplicates(read_picture(works[id]), Index([Segment.build(entries[i] for i in near)]))
                 if len(near)
                 else []
             )
             entries.append((id, work.fingerprint))
-            yield Registered(
-                works[id], work.protectable, works[twins[0]] if twins else None
-            )
+            yield Registered(works[id], work.protectable, works[twins[0]] if twins else None)
         watchlist = SavedIndex(Segment.build(entries), pool.folder / "watchlist")
         del entries
         yield from pool.map(partial(_check, matcher, watchlist), images)

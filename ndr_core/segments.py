@@ -21,10 +21,7 @@ from ndr_core.work_pixels import WorkPixels
 Columns = dict[str, Array]
 
 # Each table's column of entry numbers, and its other columns.
-TABLES = {
-    "slots": ("words", "signatures", "places"),
-    "sketch_slots": ("boxes", "vectors", "bits", "limits", "axes"),
-}
+TABLES = {"slots": ("words", "signatures", "places"), "sketch_slots": ("boxes", "vectors", "bits", "limits", "axes")}
 
 
 class Segment:
@@ -43,29 +40,12 @@ class Segment:
 
     @classmethod
     def build(cls, entries: Iterable[tuple[int, bytes]]) -> "Segment":
-        return cls(
-            _joined(
-                [
-                    _single(id, read_fingerprint(fingerprint))
-                    for id, fingerprint in entries
-                ]
-            )
-        )
+        return cls(_joined([_single(id, read_fingerprint(fingerprint)) for id, fingerprint in entries]))
 
     @classmethod
-    def merge(
-        cls, segments: Sequence["Segment"], removed: Collection[int] = ()
-    ) -> "Segment":
+    def merge(cls, segments: Sequence["Segment"], removed: Collection[int] = ()) -> "Segment":
         gone = np.fromiter(removed, np.int64)
-        return cls(
-            _joined(
-                [
-                    _without(segment.columns, gone)
-                    for segment in segments
-                    if len(segment)
-                ]
-            )
-        )
+        return cls(_joined([_without(segment.columns, gone) for segment in segments if len(segment)]))
 
     @classmethod
     def open(cls, path: Path) -> "Segment":
@@ -73,18 +53,12 @@ class Segment:
         try:
             with path.open("rb") as file:
                 # Copy-on-write, though nothing writes: numba would compile each kernel again for read-only arrays.
-                data = np.frombuffer(
-                    mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY), np.uint8
-                )
-            if zlib.crc32(data[:-4].data) != int.from_bytes(
-                data[-4:].tobytes(), "little"
-            ):
+                data = np.frombuffer(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY), np.uint8)
+            if zlib.crc32(data[:-4].data) != int.from_bytes(data[-4:].tobytes(), "little"):
                 raise ValueError("its checksum is wrong")
             return cls(unpack(data))
         except ValueError as error:
-            raise NdrError(
-                f"{path} is damaged ({error}): delete it, and build it again."
-            ) from error
+            raise NdrError(f"{path} is damaged ({error}): delete it, and build it again.") from error
 
     def save(self, path: Path) -> None:
         """Writes the packed columns and their CRC-32. The file appears whole or not at all."""
@@ -104,17 +78,14 @@ class Segment:
     def pixels(self, slot: int) -> WorkPixels:
         ends = self.columns["pixel_ends"]
         return WorkPixels(
-            self.columns["sizes"][slot],
-            self.columns["pixels"][ends[slot - 1] if slot else 0 : ends[slot]],
+            self.columns["sizes"][slot], self.columns["pixels"][ends[slot - 1] if slot else 0 : ends[slot]]
         )
 
 
 class Index:
     """Segments searched as one, less the ids in `removed`."""
 
-    def __init__(
-        self, segments: Sequence[Segment] = (), removed: Collection[int] = ()
-    ) -> None:
+    def __init__(self, segments: Sequence[Segment] = (), removed: Collection[int] = ()) -> None:
         self.segments = [segment for segment in segments if len(segment)]
         self.removed: Ints = np.sort(np.fromiter(removed, np.int64))
 
@@ -142,25 +113,14 @@ class SavedIndex:
 
 
 def _single(id: int, columns: Columns) -> Columns:
-    slots = {
-        slot: np.zeros(len(columns[names[0]]), np.int32)
-        for slot, names in TABLES.items()
-    }
-    ends = (
-        {"pixel_ends": np.array([len(columns["pixels"])])}
-        if "pixels" in columns
-        else {}
-    )
+    slots = {slot: np.zeros(len(columns[names[0]]), np.int32) for slot, names in TABLES.items()}
+    ends = {"pixel_ends": np.array([len(columns["pixels"])])} if "pixels" in columns else {}
     return columns | slots | ends | {"ids": np.array([id], np.int64)}
 
 
 def _without(columns: Columns, gone: Ints) -> Columns:
     """A segment's columns with the word of each feature, and without some ids."""
-    columns = columns | {
-        "words": np.repeat(
-            np.arange(WORDS, dtype=np.uint16), np.diff(columns["starts"])
-        )
-    }
+    columns = columns | {"words": np.repeat(np.arange(WORDS, dtype=np.uint16), np.diff(columns["starts"]))}
     kept = np.flatnonzero(~np.isin(columns["ids"], gone))
     return columns if len(kept) == len(columns["ids"]) else _taken(columns, kept)
 
@@ -173,18 +133,12 @@ def _taken(columns: Columns, entries: Ints) -> Columns:
     for slot, names in TABLES.items():
         slots = renumbered[columns[slot]]
         kept = slots >= 0
-        taken |= {slot: slots[kept]} | {
-            name: columns[name][kept] for name in names if name in columns
-        }
+        taken |= {slot: slots[kept]} | {name: columns[name][kept] for name in names if name in columns}
     if "pixels" in columns:
         each = np.split(columns["pixels"], columns["pixel_ends"])
         taken["sizes"] = columns["sizes"][entries]
-        taken["pixels"] = np.concatenate(
-            [each[-1], *(each[entry] for entry in entries)]
-        )
-        taken["pixel_ends"] = np.cumsum(
-            [len(each[entry]) for entry in entries], dtype=np.int64
-        )
+        taken["pixels"] = np.concatenate([each[-1], *(each[entry] for entry in entries)])
+        taken["pixel_ends"] = np.cumsum([len(each[entry]) for entry in entries], dtype=np.int64)
     return taken
 
 
@@ -193,19 +147,14 @@ def _joined(parts: list[Columns]) -> Columns:
     if not parts:
         return {"ids": np.empty(0, np.int64)}
     if len({(part["model"].tobytes(), "pixels" in part) for part in parts}) > 1:
-        raise NdrError(
-            "a segment holds works or images of one model: describe them all with the same model."
-        )
+        raise NdrError("a segment holds works or images of one model: describe them all with the same model.")
     entries = np.cumsum([0] + [len(part["ids"]) for part in parts], dtype=np.int32)
     offsets = dict.fromkeys(TABLES, entries)
     if "pixels" in parts[0]:
         offsets["pixel_ends"] = np.cumsum([0] + [len(part["pixels"]) for part in parts])
     columns = {"model": parts[0]["model"]} | {
         name: np.concatenate(
-            [
-                part[name] + offsets[name][i] if name in offsets else part[name]
-                for i, part in enumerate(parts)
-            ]
+            [part[name] + offsets[name][i] if name in offsets else part[name] for i, part in enumerate(parts)]
         )
         for name in sorted(parts[0].keys() - {"model", "starts"})
     }
@@ -213,11 +162,5 @@ def _joined(parts: list[Columns]) -> Columns:
         columns = _taken(columns, np.argsort(columns["ids"], kind="stable"))
     words = columns.pop("words")
     order = np.argsort(words, kind="stable")
-    starts = np.concatenate(
-        [[0], np.cumsum(np.bincount(words, minlength=WORDS))]
-    ).astype(np.uint32)
-    return (
-        columns
-        | {name: columns[name][order] for name in ("slots", "signatures", "places")}
-        | {"starts": starts}
-    )
+    starts = np.concatenate([[0], np.cumsum(np.bincount(words, minlength=WORDS))]).astype(np.uint32)
+    return columns | {name: columns[name][order] for name in ("slots", "signatures", "places")} | {"starts": starts}

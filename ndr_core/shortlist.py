@@ -13,19 +13,17 @@ from ndr_core.work_pixels import WorkPixels
 
 # A channel is given up after this many of its proposals are dismissed at a glance. Proven ones do not count,
 # so a picture alerts for every registration, and near misses count little, so a series cannot hide the true work.
-PATIENCE = {Channel.LOCAL: 4.0, Channel.GLOBAL: 2.0}
+PATIENCE = {Channel.LOCAL: 3.0, Channel.GLOBAL: 2.0}
 NEAR_MISS = 0.25
 MOST_GLOBAL = 48
+# Once a match covers this much of an image, weak proposals are no longer heard.
+EXPLAINED, WEAK_VOTES, WEAK_DISTANCE = 0.7, 1.0, 0.5
 
 Hear = Callable[[Proposal, Alignment], Verdict]
 
 
 def hear_shortlist(
-    image: Description,
-    watchlist: Index,
-    model: Model,
-    hear: Hear,
-    channels: tuple[Channel, ...] = tuple(Channel),
+    image: Description, watchlist: Index, model: Model, hear: Hear, channels: tuple[Channel, ...] = tuple(Channel)
 ) -> dict[int, tuple[Verdict, set[Channel]]]:
     """For each work that was heard, its best verdict and the channels that proposed it."""
     verdicts: dict[int, Verdict] = {}
@@ -33,30 +31,26 @@ def hear_shortlist(
     pixels: dict[int, WorkPixels] = {}
     sources = {
         Channel.LOCAL: lambda: local_proposals(image.words, watchlist),
-        Channel.GLOBAL: lambda: global_proposals(
-            image.sketches, watchlist, model.texture, MOST_GLOBAL
-        ),
+        Channel.GLOBAL: lambda: global_proposals(image.sketches, watchlist, model.texture, MOST_GLOBAL),
     }
+    explained = False
     for channel, proposals in sources.items():
         patience = PATIENCE[channel]
         for proposal in proposals() if channel in channels else ():
+            if explained and proposal.votes < WEAK_VOTES and channel is Channel.LOCAL:
+                break
             proposers[proposal.id].add(channel)
             earlier = verdicts.get(proposal.id)
-            if earlier and earlier.proven:
+            if (earlier and earlier.proven) or (explained and channel is Channel.GLOBAL and proposal.distance > WEAK_DISTANCE):
                 continue
             if not earlier:
                 pixels[proposal.id] = watchlist.pixels(proposal.id)
             verdict = hear(
-                proposal,
-                Alignment(
-                    pixels[proposal.id],
-                    image.picture,
-                    proposal.matrix,
-                    negative=proposal.negative,
-                ),
+                proposal, Alignment(pixels[proposal.id], image.picture, proposal.matrix, negative=proposal.negative)
             )
             if not earlier or verdict.rank > earlier.rank:
                 verdicts[proposal.id] = verdict
+            explained |= verdict.proven and verdict.alignment.image_share > EXPLAINED
             patience -= 0 if verdict.proven else NEAR_MISS if verdict.stages > 1 else 1
             if patience <= 0:
                 break

@@ -18,6 +18,10 @@ SIDE = 48
 # The static subspace, and the bits of a hash code.
 DIMENSIONS = 64
 
+# For each pixel along a side: the patch whose centre follows it (from 0 to 8), and its share in that patch.
+_ALONG = (np.arange(SIDE) + 0.5) * 8 / SIDE + 0.5
+_PATCH, _SHARE = _ALONG.astype(np.uint64), (_ALONG % 1).astype(np.float32)
+
 
 def _turn(view: int) -> Matrix:
     matrix = np.eye(3)
@@ -31,14 +35,9 @@ def _turn(view: int) -> Matrix:
 def _reordering(matrix: Matrix) -> Ints:
     row, column, direction = np.indices((8, 8, 8)).reshape(3, -1)
     x, y, _ = matrix @ [(column + 0.5) / 8, (row + 0.5) / 8, np.ones(512)]
-    dx, dy = matrix[:2, :2] @ [
-        np.cos(direction * np.pi / 4),
-        np.sin(direction * np.pi / 4),
-    ]
+    dx, dy = matrix[:2, :2] @ [np.cos(direction * np.pi / 4), np.sin(direction * np.pi / 4)]
     order: Ints = (
-        (y * 8).astype(int) * 64
-        + (x * 8).astype(int) * 8
-        + np.rint(np.arctan2(dy, dx) * 4 / np.pi).astype(int) % 8
+        (y * 8).astype(int) * 64 + (x * 8).astype(int) * 8 + np.rint(np.arctan2(dy, dx) * 4 / np.pi).astype(int) % 8
     )
     return order
 
@@ -75,16 +74,12 @@ def as_bytes(vectors: Array) -> Array:
 
 
 def histogram_of(picture: Pyramid, box: Box) -> Floats:
-    side = 2 * (SIDE + 1)
-    small = cv2.resize(
-        picture.sample(box.grid(side, side), side, side),
-        None,
-        None,
-        0.5,
-        0.5,
-        cv2.INTER_AREA,
-    )
-    return texture_histogram(small.astype(np.float32))
+    return texture_histogram(miniature(picture, box.grid(2 * SIDE + 2, 2 * SIDE + 2)).astype(np.float32))
+
+
+def miniature(picture: Pyramid, matrix: Matrix) -> Array:
+    """SIDE + 1 pixels a side, from a map of twice as many."""
+    return cv2.resize(picture.sample(matrix, 2 * SIDE + 2, 2 * SIDE + 2), None, None, 0.5, 0.5, cv2.INTER_AREA)
 
 
 @kernel
@@ -93,29 +88,22 @@ def texture_histogram(grey: Array) -> Floats:
 
     A gradient is shared between the two directions and the four patches nearest to it.
     """
-    padded = np.zeros((10, 10, 8), np.float32)
+    out, line, total = np.zeros(512, np.float32), np.empty((10, 8), np.float32), np.float32(1e-6)
     for y in range(SIDE):
+        line[:] = 0
         for x in range(SIDE):
-            falling, rising = (
-                grey[y + 1, x + 1] - grey[y, x],
-                grey[y, x + 1] - grey[y + 1, x],
-            )
+            falling, rising = grey[y + 1, x + 1] - grey[y, x], grey[y, x + 1] - grey[y + 1, x]
             dx, dy = falling + rising, falling - rising
-            straight, slanted = (
-                abs(abs(dx) - abs(dy)),
-                np.sqrt(2) * min(abs(dx), abs(dy)),
-            )
-            axis = (0 if dx > 0 else 4) if abs(dx) > abs(dy) else (2 if dy > 0 else 6)
-            diagonal = (1 if dx > 0 else 3) if dy > 0 else (7 if dx > 0 else 5)
-            u, v = (x + 0.5) * 8 / SIDE + 0.5, (y + 0.5) * 8 / SIDE + 0.5
-            for row in range(int(v), int(v) + 2):
-                for column in range(int(u), int(u) + 2):
-                    share = (1 - abs(v - row)) * (1 - abs(u - column))
-                    padded[row, column, axis] += share * straight
-                    padded[row, column, diagonal] += share * slanted
-    out, total = np.empty(512, np.float32), 1e-6
+            straight, slanted = abs(abs(dx) - abs(dy)), np.float32(np.sqrt(2)) * min(abs(dx), abs(dy))
+            axis = np.uint8(4 * (dx <= 0) if abs(dx) > abs(dy) else 2 + 4 * (dy <= 0))
+            diagonal = np.uint8(1 + 4 * (dy <= 0) + 2 * ((dx > 0) != (dy > 0)))
+            for column, share in ((_PATCH[x], np.float32(1) - _SHARE[x]), (_PATCH[x] + np.uint8(1), _SHARE[x])):
+                line[column, axis] += share * straight
+                line[column, diagonal] += share * slanted
+        for row, share in ((np.int64(_PATCH[y]) - 1, np.float32(1) - _SHARE[y]), (np.int64(_PATCH[y]), _SHARE[y])):
+            for i in range(64 if 0 <= row < 8 else 0):
+                out[row * 64 + i] += share * line[1 + i // 8, i % 8]
     for i in range(512):
-        out[i] = padded[1 + i // 64, 1 + i // 8 % 8, i % 8]
         total += out[i]
     for i in range(512):
         out[i] = np.sqrt(out[i] / total)

@@ -32,9 +32,7 @@ class Verdict:
         return self.proven, self.stages, self.log_odds
 
 
-def hearings(
-    proposal: Proposal, alignment: Alignment
-) -> Iterator[tuple[Floats, Comparison]]:
+def hearings(proposal: Proposal, alignment: Alignment) -> Iterator[tuple[Floats, Comparison]]:
     """All the evidence so far, after each stage. It ends early if the alignment becomes implausible.
 
     Only the first stage, which can dismiss but not prove, sees how the proposal ranked. So the proof of a
@@ -46,57 +44,29 @@ def hearings(
             return
         evidence = np.concatenate([evidence, _sums(comparison, alignment)])
         ranking = (
-            [
-                math.log1p(proposal.votes),
-                math.log1p(proposal.inliers),
-                proposal.distance,
-            ]
-            if level is COARSE
-            else []
+            [math.log1p(proposal.votes), math.log1p(proposal.inliers), proposal.distance] if level is COARSE else []
         )
-        yield (
-            np.concatenate([evidence, _pose(alignment), ranking], dtype=np.float32),
-            comparison,
-        )
+        yield (np.concatenate([evidence, _pose(alignment), ranking], dtype=np.float32), comparison)
     comparison, bend = alignment.compare_bent()
     yield (
-        np.concatenate(
-            [evidence, _sums(comparison, alignment), _pose(alignment), [bend]],
-            dtype=np.float32,
-        ),
+        np.concatenate([evidence, _sums(comparison, alignment), _pose(alignment), [bend]], dtype=np.float32),
         comparison,
     )
 
 
-def verify(
-    proposal: Proposal, alignment: Alignment, judges: Sequence[Judge]
-) -> Verdict:
+def verify(proposal: Proposal, alignment: Alignment, judges: Sequence[Judge]) -> Verdict:
     proven, log_odds, stages, comparison = False, -math.inf, 0, None
-    for judge, (evidence, comparison) in zip(
-        judges, hearings(proposal, alignment), strict=False
-    ):
+    for judge, (evidence, comparison) in zip(judges, hearings(proposal, alignment), strict=False):
         log_odds, stages = float(judge.log_odds(evidence)), stages + 1
         proven = log_odds >= judge.bounds[1]
         if proven or log_odds < judge.bounds[0]:
             break
-    return Verdict(
-        proven=bool(proven),
-        log_odds=log_odds,
-        stages=stages,
-        alignment=alignment,
-        comparison=comparison,
-    )
+    return Verdict(proven=bool(proven), log_odds=log_odds, stages=stages, alignment=alignment, comparison=comparison)
 
 
 def _sums(comparison: Comparison, alignment: Alignment) -> Floats:
     (x, y, width, height), work = comparison.window, alignment.work.box
-    return summarise(
-        comparison.blocks,
-        x / work.width,
-        y / work.height,
-        width / work.width,
-        height / work.height,
-    )
+    return summarise(comparison.blocks, x / work.width, y / work.height, width / work.width, height / work.height)
 
 
 def _pose(alignment: Alignment) -> list[float]:

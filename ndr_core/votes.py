@@ -23,18 +23,13 @@ def collect_hits(words: Words, index: Index) -> tuple[Ints, Floats]:
     light = (words.points[:, POLARITY] < 0).view(np.uint8)
     found = [np.empty((0, 4), np.int64)]
     for segment in index.segments:
-        postings = (
-            segment.columns[name]
-            for name in ("starts", "signatures", "places", "slots", "ids")
-        )
-        found.append(
-            probe(words.words, words.signatures, words.flipped, light, *postings)
-        )
+        postings = (segment.columns[name] for name in ("starts", "signatures", "places", "slots", "ids"))
+        found.append(probe(words.words, words.signatures, words.flipped, light, *postings))
     hits = np.concatenate(found)
     if len(index.removed):
         hits = hits[~np.isin(hits[:, KEY] >> 2, index.removed)]
     hits, weights = weigh(hits, len(light))
-    order = np.argsort(hits[:, KEY] << 12 | hits[:, FEATURE], kind="stable")
+    order = np.argsort(hits[:, KEY] << 24 | hits[:, FEATURE] << 12 | hits[:, PLACE] & 0xFFF)
     return hits[order], weights[order]
 
 
@@ -51,31 +46,30 @@ def probe(
     ids: Ints,
 ) -> Ints:
     """The hits of (n, k) words in one segment."""
-    # Every list is found before any is read, so that the waits for memory overlap.
-    spans, total = np.empty((words.size, 2), np.int64), 0
-    for i, word in enumerate(words.ravel()):
-        spans[i, 0], spans[i, 1] = starts[word], starts[word + 1]
-        total += spans[i, 1] - spans[i, 0]
-    near, count = np.empty(total + 1, np.int64), 0
+    total = touched = 0
+    for word in words.ravel():
+        total += starts[word + 1] - starts[word]
+        # Reading the head of every list first lets the waits for memory overlap.
+        touched += starts[word] < starts[word + 1] and stored[starts[word]] == 0
+    near, count = np.empty(total + touched + 1, np.int64), 0
     for i, signature in enumerate(signatures.ravel()):
-        for at in range(spans[i, 0], spans[i, 1]):
-            distance = popcount(stored[np.uint64(at)] ^ signature)
-            near[np.uint64(count)] = at << 24 | i << 8 | distance
-            count += distance <= MOST_BITS
+        word = words[i // words.shape[1], i % words.shape[1]]
+        first, end = np.int64(starts[word]), np.int64(starts[word + 1])
+        for start in range(first, end, 64):
+            passed = np.uint64(0)
+            for j in range(min(64, end - start)):
+                passed |= np.uint64(popcount(stored[np.uint64(start + j)] ^ signature) <= MOST_BITS) << np.uint64(j)
+            while passed:
+                at = start + popcount(~passed & (passed - np.uint64(1)))
+                near[count] = at << 24 | i << 8 | popcount(stored[at] ^ signature)
+                passed, count = passed & (passed - np.uint64(1)), count + 1
     hits = np.empty((count, 4), np.int64)
     for n in range(count):
         at, (feature, k) = near[n] >> 24, divmod(near[n] >> 8 & 0xFFFF, words.shape[1])
         place = np.int64(places[at])
-        mirrored, negative = (
-            (place >> 30 & 1) ^ flipped[feature, k],
-            (place >> 31) ^ light[feature],
-        )
+        mirrored, negative = ((place >> 30 & 1) ^ flipped[feature, k], (place >> 31) ^ light[feature])
         hits[n, KEY] = ids[slots[at]] * 4 + mirrored * 2 + negative
-        hits[n, FEATURE], hits[n, PLACE], hits[n, DISTANCE] = (
-            feature,
-            place,
-            near[n] & 255,
-        )
+        hits[n, FEATURE], hits[n, PLACE], hits[n, DISTANCE] = (feature, place, near[n] & 255)
     return hits
 
 

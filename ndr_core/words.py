@@ -34,13 +34,8 @@ def quantize(features: Features, codebook: Codebook, context: Context | None) ->
     candidates = codebook.candidates(vectors)
     if context is not None:
         context.denoise(features.points, candidates)
-    words, flipped = (
-        np.ascontiguousarray(field[:, :LOOKUPS])
-        for field in (candidates.words, candidates.flipped)
-    )
-    return Words(
-        features.points, words, flipped, codebook.signatures(vectors, words, flipped)
-    )
+    words, flipped = (np.ascontiguousarray(field[:, :LOOKUPS]) for field in (candidates.words, candidates.flipped))
+    return Words(features.points, words, flipped, codebook.signatures(vectors, words, flipped))
 
 
 @kernel
@@ -48,22 +43,10 @@ def pack_places(points: Floats, flipped: Array, unit: float) -> Array:
     """From the lowest bit: x (9 bits), y (9), size (6), angle (6), flipped (1), light blob (1)."""
     out = np.empty(len(points), np.uint32)
     for i, point in enumerate(points):
-        x, y = (
-            min(max(int(point[X] / unit), 0), SPAN - 1),
-            min(max(int(point[Y] / unit), 0), SPAN - 1),
-        )
-        size = min(
-            max(round(np.log2(point[SIZE] / unit / SMALLEST_SIZE) * SIZE_STEPS), 0), 63
-        )
+        x, y = (min(max(int(point[X] / unit), 0), SPAN - 1), min(max(int(point[Y] / unit), 0), SPAN - 1))
+        size = min(max(round(np.log2(point[SIZE] / unit / SMALLEST_SIZE) * SIZE_STEPS), 0), 63)
         angle = round(point[ANGLE] * (32 / np.pi)) % 64
-        out[i] = (
-            x
-            | y << 9
-            | size << 18
-            | angle << 24
-            | np.int64(flipped[i, 0]) << 30
-            | (point[POLARITY] < 0) << 31
-        )
+        out[i] = x | y << 9 | size << 18 | angle << 24 | np.int64(flipped[i, 0]) << 30 | (point[POLARITY] < 0) << 31
     return out
 
 
@@ -71,9 +54,4 @@ def pack_places(points: Floats, flipped: Array, unit: float) -> Array:
 def unpack_place(place: int) -> tuple[float, float, float, float]:
     """X, y, size and angle."""
     size = SMALLEST_SIZE * 2 ** ((place >> 18 & 63) / SIZE_STEPS)
-    return (
-        (place & 511) + 0.5,
-        (place >> 9 & 511) + 0.5,
-        size,
-        (place >> 24 & 63) * (np.pi / 32),
-    )
+    return ((place & 511) + 0.5, (place >> 9 & 511) + 0.5, size, (place >> 24 & 63) * (np.pi / 32))

@@ -32,14 +32,8 @@ def reduced(grey: Bytes, pixels: int) -> Bytes:
 def store_pixels(view: Pyramid) -> tuple[Array, Bytes]:
     """The rows and columns of the view and of the thumbnail, and the bytes of both."""
     thumbnail = reduced(view.grey, THUMBNAIL_PIXELS)
-    _, jpeg = cv2.imencode(
-        ".jpg",
-        view.grey,
-        [cv2.IMWRITE_JPEG_QUALITY, VIEW_QUALITY, cv2.IMWRITE_JPEG_OPTIMIZE, 1],
-    )
-    return np.array([*view.grey.shape, *thumbnail.shape], np.int32), np.concatenate(
-        [thumbnail.ravel(), jpeg.ravel()]
-    )
+    _, jpeg = cv2.imencode(".jpg", view.grey, [cv2.IMWRITE_JPEG_QUALITY, VIEW_QUALITY])
+    return np.array([*view.grey.shape, *thumbnail.shape], np.int32), np.concatenate([thumbnail.ravel(), jpeg.ravel()])
 
 
 class WorkPixels:
@@ -49,25 +43,16 @@ class WorkPixels:
         rows, columns, small_rows, small_columns = sizes.tolist()
         self.density: float = max(rows, columns) / SPAN  # Pixels of the view to a unit.
         self.box = Box(0.0, 0.0, columns / self.density, rows / self.density)
-        self._thumbnail = Pyramid(
-            pixels[: small_rows * small_columns].reshape(small_rows, small_columns)
-        )
+        self._thumbnail = Pyramid(pixels[: small_rows * small_columns].reshape(small_rows, small_columns))
         self._jpeg = pixels[small_rows * small_columns :]
 
     @cached_property
     def view(self) -> Pyramid:
-        return Pyramid(
-            np.asarray(cv2.imdecode(self._jpeg, cv2.IMREAD_GRAYSCALE), np.uint8)
-        )
+        return Pyramid(np.asarray(cv2.imdecode(self._jpeg, cv2.IMREAD_GRAYSCALE), np.uint8))
 
-    def sample(
-        self, matrix: Matrix, columns: int, rows: int, *, roughly: bool
-    ) -> Bytes:
+    def sample(self, matrix: Matrix, columns: int, rows: int, *, roughly: bool) -> Bytes:
         small = self._thumbnail.box
-        onto_thumbnail = (
-            scaling(small.width / self.box.width, small.height / self.box.height)
-            @ matrix
-        )
+        onto_thumbnail = scaling(small.width / self.box.width, small.height / self.box.height) @ matrix
         if roughly or magnification(onto_thumbnail, 0.0, 0.0) >= 1:
             return self._thumbnail.sample(onto_thumbnail, columns, rows)
         return self.view.sample(scaling(self.density) @ matrix, columns, rows)

@@ -24,7 +24,7 @@ from ndr_core.segments import SavedIndex
 from ndr_core.shortlist import hear_shortlist
 from ndr_core.training import recipes
 from ndr_core.training.edits import Copy
-from ndr_core.verification import Verdict, hearings
+from ndr_core.verification import STAGES, Verdict, hearings
 from ndr_core.work_pixels import VIEW_PIXELS, reduced
 
 # An alignment is the true one if it misses by less than this share of the overlap's diagonal.
@@ -58,9 +58,7 @@ class Studio:
 
     def work(self, photo: int) -> Bytes:
         rng = np.random.default_rng([self.seed, photo])
-        marked = recipes.studio_work(
-            recipes.original(load(self.photos[photo])), rng, self._backdrop
-        )
+        marked = recipes.studio_work(recipes.original(load(self.photos[photo])), rng, self._backdrop)
         return reduced(marked.grey, VIEW_PIXELS)
 
     def copy(self, photo: int, repeat: int) -> Copy:
@@ -91,8 +89,7 @@ def likeness(model: Model, watchlist: SavedIndex, path: Path) -> Likeness:
         share, stages = 0.0, 0
         for stages, (_, comparison) in enumerate(hearings(proposal, alignment), 1):
             blocks = comparison.blocks[
-                (comparison.blocks[..., SEEN] > 0)
-                & (comparison.blocks[..., WORK_DETAIL] > FLAT)
+                (comparison.blocks[..., SEEN] > 0) & (comparison.blocks[..., WORK_DETAIL] > FLAT)
             ]
             agreeing = float((blocks[:, SOFT] > AGREES).sum())
             share = agreeing / (len(blocks) + 4)
@@ -103,23 +100,13 @@ def likeness(model: Model, watchlist: SavedIndex, path: Path) -> Likeness:
                 if share > DUPLICATE and agreeing >= DUPLICATE_BLOCKS:
                     found.duplicates.add(proposal.id)
                 break
-        return Verdict(
-            proven=share > DUPLICATE,
-            log_odds=share,
-            stages=stages,
-            alignment=alignment,
-            comparison=None,
-        )
+        return Verdict(proven=share > DUPLICATE, log_odds=share, stages=stages, alignment=alignment, comparison=None)
 
-    hear_shortlist(
-        describe_image(Pyramid(load(path)), model), watchlist.index, model, hear
-    )
+    hear_shortlist(describe_image(Pyramid(load(path)), model), watchlist.index, model, hear)
     return found
 
 
-def hear_copy(
-    studio: Studio, model: Model, watchlist: SavedIndex, job: tuple[int, int]
-) -> list[Case]:
+def hear_copy(studio: Studio, model: Model, watchlist: SavedIndex, job: tuple[int, int]) -> list[Case]:
     """Each case goes on until one of the model's judges, if it has any, dismisses it."""
     (photo, repeat), cases = job, []
     copy = studio.copy(photo, repeat)
@@ -128,37 +115,16 @@ def hear_copy(
         heard: list[Floats] = []
         for stage, (evidence, _) in enumerate(hearings(proposal, alignment)):
             heard.append(evidence)
-            doubted = (
-                model.judges
-                and model.judges[stage].log_odds(evidence)
-                < model.judges[stage].bounds[0]
-            )
-            if doubted and proposal.id != photo:
+            if model.judges and model.judges[stage].log_odds(evidence) < model.judges[stage].bounds[0]:
                 break
-        is_copy = proposal.id == photo and _is_aligned(
-            alignment, copy.matrix @ scaling(alignment.work.density)
-        )
+        is_copy = proposal.id == photo and _is_aligned(alignment, copy.matrix @ scaling(alignment.work.density))
         if heard and (is_copy or proposal.id != photo):
-            cases.append(
-                Case(
-                    photo=photo,
-                    repeat=repeat,
-                    work=proposal.id,
-                    is_copy=is_copy,
-                    evidence=heard,
-                )
-            )
+            cases.append(Case(photo=photo, repeat=repeat, work=proposal.id, is_copy=is_copy, evidence=heard))
         return Verdict(
-            proven=is_copy,
-            log_odds=0,
-            stages=len(heard) if model.judges else 1,
-            alignment=alignment,
-            comparison=None,
+            proven=is_copy and len(heard) == STAGES, log_odds=0, stages=len(heard) if model.judges else 1, alignment=alignment, comparison=None
         )
 
-    hear_shortlist(
-        describe_image(Pyramid(copy.grey), model), watchlist.index, model, hear
-    )
+    hear_shortlist(describe_image(Pyramid(copy.grey), model), watchlist.index, model, hear)
     return cases
 
 

@@ -25,10 +25,7 @@ class Copy:
         return Box(0, 0, self.grey.shape[1], self.grey.shape[0])
 
     def showing(self, grey: Array) -> "Copy":
-        return replace(
-            self,
-            grey=grey if grey.dtype == np.uint8 else grey.clip(0, 255).astype(np.uint8),
-        )
+        return replace(self, grey=grey if grey.dtype == np.uint8 else grey.clip(0, 255).astype(np.uint8))
 
     def moved(self, grey: Array, matrix: Matrix) -> "Copy":
         return Copy(grey, matrix @ self.matrix)
@@ -53,9 +50,7 @@ def any_grey(rng: Generator) -> int:
 def resized(copy: Copy, width: float, height: float) -> Copy:
     size = max(8, round(width)), max(8, round(height))
     grey = np.array(Image.fromarray(copy.grey).resize(size, Image.Resampling.BICUBIC))
-    return copy.moved(
-        grey, scaling(size[0] / copy.box.width, size[1] / copy.box.height)
-    )
+    return copy.moved(grey, scaling(size[0] / copy.box.width, size[1] / copy.box.height))
 
 
 def fitted(copy: Copy, width: float, height: float) -> Copy:
@@ -69,41 +64,20 @@ def cut(copy: Copy, x: int, y: int, width: int, height: int) -> Copy:
 
 def filling(copy: Copy, width: int, height: int) -> Copy:
     factor = max(width / copy.box.width, height / copy.box.height)
-    copy = resized(
-        copy, max(width, copy.box.width * factor), max(height, copy.box.height * factor)
-    )
-    return cut(
-        copy,
-        int(copy.box.width - width) // 2,
-        int(copy.box.height - height) // 2,
-        width,
-        height,
-    )
+    copy = resized(copy, max(width, copy.box.width * factor), max(height, copy.box.height * factor))
+    return cut(copy, int(copy.box.width - width) // 2, int(copy.box.height - height) // 2, width, height)
 
 
 def warped(copy: Copy, matrix: Matrix, ground: Bytes) -> Copy:
     centred = shift(-0.5, -0.5) @ matrix @ shift(0.5, 0.5)
     size = ground.shape[1], ground.shape[0]
     return copy.moved(
-        cv2.warpPerspective(
-            copy.grey,
-            centred,
-            size,
-            ground.copy(),
-            cv2.INTER_LINEAR,
-            cv2.BORDER_TRANSPARENT,
-        ),
-        matrix,
+        cv2.warpPerspective(copy.grey, centred, size, ground.copy(), cv2.INTER_LINEAR, cv2.BORDER_TRANSPARENT), matrix
     )
 
 
 def turning(box: Box, degrees: float) -> Matrix:
-    return np.vstack(
-        [
-            cv2.getRotationMatrix2D((box.width / 2, box.height / 2), degrees, 1),
-            [0, 0, 1],
-        ]
-    )
+    return np.vstack([cv2.getRotationMatrix2D((box.width / 2, box.height / 2), degrees, 1), [0, 0, 1]])
 
 
 def _on_plain_ground(copy: Copy, rng: Generator, matrix: Matrix, whole: bool) -> Copy:
@@ -117,17 +91,9 @@ def _on_plain_ground(copy: Copy, rng: Generator, matrix: Matrix, whole: bool) ->
 
 def crop(copy: Copy, rng: Generator) -> Copy:
     height, width = copy.grey.shape
-    share, shape = (
-        between(rng, 0.07, 1) if rng.random() < 0.6 else rng.uniform(0.5, 1),
-        between(rng, 0.6, 1.6),
-    )
-    w, h = (
-        min(side, max(8, round(side * (share * k) ** 0.5)))
-        for side, k in ((width, shape), (height, 1 / shape))
-    )
-    part = cut(
-        copy, int(rng.integers(width - w + 1)), int(rng.integers(height - h + 1)), w, h
-    )
+    share, shape = (between(rng, 0.07, 1) if rng.random() < 0.6 else rng.uniform(0.5, 1), between(rng, 0.6, 1.6))
+    w, h = (min(side, max(8, round(side * (share * k) ** 0.5))) for side, k in ((width, shape), (height, 1 / shape)))
+    part = cut(copy, int(rng.integers(width - w + 1)), int(rng.integers(height - h + 1)), w, h)
     zoom = between(rng, 1, max(1, share**-0.5)) if rng.random() < 0.5 else 1
     return resized(part, w * zoom, h * zoom)
 
@@ -135,7 +101,7 @@ def crop(copy: Copy, rng: Generator) -> Copy:
 def flip(copy: Copy, rng: Generator) -> Copy:
     view = 1 if rng.random() < 0.5 else int(rng.integers(1, 8))
     height, width = copy.grey.shape[:: -1 if view & 4 else 1]
-    matrix = scaling(width, height) @ VIEWS[view] @ np.linalg.inv(copy.box.grid())
+    matrix = scaling(width, height) @ VIEWS[view] @ copy.box.onto_unit()
     return warped(copy, matrix, np.zeros((height, width), np.uint8))
 
 
@@ -148,37 +114,24 @@ def stretch(copy: Copy, rng: Generator) -> Copy:
     ratio = between(rng, 0.55, 1.8) ** 0.5
     if rng.random() < 0.7:
         return resized(copy, copy.box.width * ratio, copy.box.height / ratio)
-    shear = np.array(
-        [[1, rng.uniform(-0.35, 0.35), 0], [rng.uniform(-0.15, 0.15), 1, 0], [0, 0, 1]]
-    )
+    shear = np.array([[1, rng.uniform(-0.35, 0.35), 0], [rng.uniform(-0.15, 0.15), 1, 0], [0, 0, 1]])
     return _on_plain_ground(copy, rng, shear, whole=True)
 
 
 def keystone(copy: Copy, rng: Generator) -> Copy:
     corners = copy.box.corners().astype(np.float32)
-    moved = corners + (corners.mean(0) - corners) * rng.uniform(0, 0.4, (4, 2)).astype(
-        np.float32
-    )
-    return _on_plain_ground(
-        copy,
-        rng,
-        np.asarray(cv2.getPerspectiveTransform(corners, moved), np.float64),
-        whole=False,
-    )
+    moved = corners + (corners.mean(0) - corners) * rng.uniform(0, 0.4, (4, 2)).astype(np.float32)
+    return _on_plain_ground(copy, rng, np.asarray(cv2.getPerspectiveTransform(corners, moved), np.float64), whole=False)
 
 
 def bend(copy: Copy, rng: Generator) -> Copy:
     """Creases, lenses and ripples, which stay near enough to the map that it is left as it is."""
     height, width = copy.grey.shape
     knots = int(rng.integers(3, 7))
-    field = rng.normal(
-        0, rng.uniform(0.004, 0.022) * min(width, height), (knots, knots, 2)
-    ).astype(np.float32)
+    field = rng.normal(0, rng.uniform(0.004, 0.022) * min(width, height), (knots, knots, 2)).astype(np.float32)
     places = cv2.resize(field, (width, height), interpolation=cv2.INTER_CUBIC)
     places = places + np.indices((height, width), np.float32)[::-1].transpose(1, 2, 0)
-    return copy.showing(
-        cv2.remap(copy.grey, places, None, cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE)
-    )
+    return copy.showing(cv2.remap(copy.grey, places, None, cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE))
 
 
 def rescale(copy: Copy, rng: Generator) -> Copy:
@@ -201,62 +154,37 @@ def negate(copy: Copy, rng: Generator) -> Copy:
 
 
 def equalise(copy: Copy, rng: Generator) -> Copy:
-    return copy.showing(
-        cv2.createCLAHE(rng.uniform(2, 8), (int(rng.integers(1, 6)),) * 2).apply(
-            copy.grey
-        )
-    )
+    return copy.showing(cv2.createCLAHE(rng.uniform(2, 8), (int(rng.integers(1, 6)),) * 2).apply(copy.grey))
 
 
 def posterise(copy: Copy, rng: Generator) -> Copy:
     step = 256 // int(rng.integers(3, 9))
-    return copy.showing(
-        cv2.medianBlur(copy.grey, int(rng.choice([1, 3, 5, 7]))) // step * step
-    )
+    return copy.showing(cv2.medianBlur(copy.grey, int(rng.choice([1, 3, 5, 7]))) // step * step)
 
 
 def light(copy: Copy, rng: Generator) -> Copy:
     """Uneven light, glare and the stripes of a screen."""
     height, width = copy.grey.shape
     gain, glare = (
-        cv2.resize(
-            rng.random((4, 4), np.float32),
-            (width, height),
-            interpolation=cv2.INTER_CUBIC,
-        )
-        for _ in "ab"
+        cv2.resize(rng.random((4, 4), np.float32), (width, height), interpolation=cv2.INTER_CUBIC) for _ in "ab"
     )
     y, x = np.indices((height, width), np.float32)
-    stripes = rng.choice([0, rng.uniform(3, 16)]) * np.sin(
-        x * rng.uniform(-1.2, 1.2) + y * rng.uniform(-1.2, 1.2)
-    )
-    return copy.showing(
-        copy.grey * (0.5 + 0.45 * gain) + rng.uniform(0, 110) * glare**3 + stripes
-    )
+    stripes = rng.choice([0, rng.uniform(3, 16)]) * np.sin(x * rng.uniform(-1.2, 1.2) + y * rng.uniform(-1.2, 1.2))
+    return copy.showing(copy.grey * (0.5 + 0.45 * gain) + rng.uniform(0, 110) * glare**3 + stripes)
 
 
 def sharpen(copy: Copy, rng: Generator) -> Copy:
-    amount, soft = (
-        rng.uniform(0.5, 2.5),
-        cv2.GaussianBlur(copy.grey, (0, 0), rng.uniform(0.8, 3)),
-    )
+    amount, soft = (rng.uniform(0.5, 2.5), cv2.GaussianBlur(copy.grey, (0, 0), rng.uniform(0.8, 3)))
     return copy.showing(cv2.addWeighted(copy.grey, 1 + amount, soft, -amount, 0))
 
 
 def blur(copy: Copy, rng: Generator) -> Copy:
     across = between(rng, 0.6, 4)
-    return copy.showing(
-        cv2.GaussianBlur(
-            copy.grey, (0, 0), across, None, across if rng.random() < 0.8 else 0.3
-        )
-    )
+    return copy.showing(cv2.GaussianBlur(copy.grey, (0, 0), across, None, across if rng.random() < 0.8 else 0.3))
 
 
 def grain(copy: Copy, rng: Generator) -> Copy:
-    return copy.showing(
-        copy.grey
-        + between(rng, 4, 28) * rng.standard_normal(copy.grey.shape, np.float32)
-    )
+    return copy.showing(copy.grey + between(rng, 4, 28) * rng.standard_normal(copy.grey.shape, np.float32))
 
 
 def dither(copy: Copy, rng: Generator) -> Copy:
@@ -264,21 +192,12 @@ def dither(copy: Copy, rng: Generator) -> Copy:
 
 
 def pixelate(copy: Copy, rng: Generator) -> Copy:
-    side, how = (
-        between(rng, 45, 140),
-        int(rng.choice([cv2.INTER_NEAREST_EXACT, cv2.INTER_CUBIC])),
-    )
-    return copy.showing(
-        cv2.resize(
-            fitted(copy, side, side).grey, copy.grey.shape[::-1], interpolation=how
-        )
-    )
+    side, how = (between(rng, 45, 140), int(rng.choice([cv2.INTER_NEAREST_EXACT, cv2.INTER_CUBIC])))
+    return copy.showing(cv2.resize(fitted(copy, side, side).grey, copy.grey.shape[::-1], interpolation=how))
 
 
 def recompress(copy: Copy, rng: Generator, low: int = 6, high: int = 35) -> Copy:
-    _, data = cv2.imencode(
-        ".jpg", copy.grey, [cv2.IMWRITE_JPEG_QUALITY, int(rng.integers(low, high))]
-    )
+    _, data = cv2.imencode(".jpg", copy.grey, [cv2.IMWRITE_JPEG_QUALITY, int(rng.integers(low, high))])
     return copy.showing(np.asarray(cv2.imdecode(data, cv2.IMREAD_GRAYSCALE)))
 
 

@@ -24,7 +24,7 @@ EARLY_MARGINS = (math.inf, 4.5, 2.0)
 # Each stage may dismiss this share of the copies that the last would prove.
 DISMISSED_COPIES = 0.002
 # While cases are being collected, only those with lower log-odds than this are dropped.
-HOPELESS = -6.0
+HOPELESS = -5.0
 # A shared logo brings a dozen like cases at once. An image's cases of no copy together count as at most this many.
 MOST_WEIGHT = 3
 
@@ -32,30 +32,18 @@ MOST_WEIGHT = 3
 def screening_judges(cases: Sequence[Case], rng: Generator) -> tuple[Judge, ...]:
     """Rough judges, which save the time of hearing hopeless cases to the end."""
     bounds = np.array([HOPELESS, math.inf], np.float32)
-    return tuple(
-        replace(_fit(cases, stage, rng), bounds=bounds) for stage in range(STAGES)
-    )
+    return tuple(replace(_fit(cases, stage, rng), bounds=bounds) for stage in range(STAGES))
 
 
 def final_judges(cases: Sequence[Case], rng: Generator) -> tuple[Judge, ...]:
     odds, threshold = held_out_odds(cases, rng), math.log(CONFIDENCE / (1 - CONFIDENCE))
-    proven = odds[
-        np.array([case.is_copy for case in cases]) & (odds[:, -1] >= threshold)
-    ]
+    proven = odds[np.array([case.is_copy for case in cases]) & (odds[:, -1] >= threshold)]
     if not len(proven):
-        raise NdrError(
-            "these photos have too little detail to train on: give more varied ones."
-        )
-    lows = [
-        *np.minimum(np.quantile(proven[:, :-1], DISMISSED_COPIES, axis=0), 0),
-        threshold,
-    ]
+        raise NdrError("these photos have too little detail to train on: give more varied ones.")
+    lows = [*np.quantile(proven[:, :-1], DISMISSED_COPIES, axis=0).clip(HOPELESS + 1, 0), threshold]
     highs = [*(threshold + margin for margin in EARLY_MARGINS), threshold]
     return tuple(
-        replace(
-            _fit(cases, stage, rng),
-            bounds=np.array([lows[stage], highs[stage]], np.float32),
-        )
+        replace(_fit(cases, stage, rng), bounds=np.array([lows[stage], highs[stage]], np.float32))
         for stage in range(STAGES)
     )
 
@@ -66,38 +54,20 @@ def held_out_odds(cases: Sequence[Case], rng: Generator) -> Array:
     for fold in range(FOLDS):
         others = [case for case in cases if case.photo % FOLDS != fold]
         for stage in range(STAGES):
-            if own := [
-                i
-                for i, case in enumerate(cases)
-                if case.photo % FOLDS == fold and len(case.evidence) > stage
-            ]:
-                odds[own, stage] = _fit(others, stage, rng).log_odds(
-                    _evidence([cases[i] for i in own], stage)
-                )
+            if own := [i for i, case in enumerate(cases) if case.photo % FOLDS == fold and len(case.evidence) > stage]:
+                odds[own, stage] = _fit(others, stage, rng).log_odds(_evidence([cases[i] for i in own], stage))
     return odds
 
 
 def _fit(cases: Sequence[Case], stage: int, rng: Generator) -> Judge:
     heard = [case for case in cases if len(case.evidence) > stage]
     if len({case.is_copy for case in heard}) < 2:
-        raise NdrError(
-            "these photos are too few or too plain to train on: give more varied ones."
-        )
+        raise NdrError("these photos are too few or too plain to train on: give more varied ones.")
     crowd = Counter((case.photo, case.repeat) for case in heard if not case.is_copy)
     weights = np.array(
-        [
-            1 if case.is_copy else min(1, MOST_WEIGHT / crowd[case.photo, case.repeat])
-            for case in heard
-        ],
-        float,
+        [1 if case.is_copy else min(1, MOST_WEIGHT / crowd[case.photo, case.repeat]) for case in heard], float
     )
-    return fit_judge(
-        _evidence(heard, stage),
-        np.array([case.is_copy for case in heard]),
-        weights,
-        HIDDEN[stage],
-        rng,
-    )
+    return fit_judge(_evidence(heard, stage), np.array([case.is_copy for case in heard]), weights, HIDDEN[stage], rng)
 
 
 def _evidence(cases: Sequence[Case], stage: int) -> Floats:

@@ -13,21 +13,14 @@ BATCH, STEPS, LEARNING_RATE = 256, 3000, 0.006
 DECAY, JITTER = 0.05, 0.15
 
 
-def fit_judge(
-    evidence: Floats, is_copy: Array, weights: Array, hidden: int, rng: Generator
-) -> Judge:
+def fit_judge(evidence: Floats, is_copy: Array, weights: Array, hidden: int, rng: Generator) -> Judge:
     """Cases are drawn in proportion to their weights. The judge's bounds are left open."""
     mean, spread = evidence.mean(0), evidence.std(0) + np.float32(0.02)
     inputs = (evidence - mean) / spread
     nets = [
-        _fit_network(
-            inputs, is_copy.astype(np.float32), weights / weights.sum(), hidden, rng
-        )
-        for _ in range(NETWORKS)
+        _fit_network(inputs, is_copy.astype(np.float32), weights / weights.sum(), hidden, rng) for _ in range(NETWORKS)
     ]
-    first, biases, votes, priors = (
-        np.concatenate(parts, axis=-1) for parts in zip(*nets, strict=True)
-    )
+    first, biases, votes, priors = (np.concatenate(parts, axis=-1) for parts in zip(*nets, strict=True))
     return Judge(
         weights=first / spread[:, None],
         biases=biases - (mean / spread) @ first,
@@ -37,9 +30,7 @@ def fit_judge(
     )
 
 
-def _fit_network(
-    inputs: Floats, labels: Floats, chances: Array, hidden: int, rng: Generator
-) -> list[Floats]:
+def _fit_network(inputs: Floats, labels: Floats, chances: Array, hidden: int, rng: Generator) -> list[Floats]:
     """Minimises the cross-entropy by Adam, with weight decay."""
     width = inputs.shape[1]
     first = rng.standard_normal((width, hidden), np.float32) / width**0.5
@@ -52,15 +43,11 @@ def _fit_network(
         start = rng.integers(len(noise) - BATCH)
         x = inputs[batch] + noise[start : start + BATCH]
         activity = np.maximum(x @ first + biases, 0)
-        error = (
-            (1 + np.tanh((activity @ votes + prior) / 2)) / 2 - labels[batch]
-        ) / BATCH
+        error = ((1 + np.tanh((activity @ votes + prior) / 2)) / 2 - labels[batch]) / BATCH
         back = np.outer(error, votes) * (activity > 0)
         gradients = x.T @ back, back.sum(0), error @ activity, error.sum(keepdims=True)
         rate = LEARNING_RATE * min(step / 100, 1 - step / STEPS)
-        for parameter, gradient, mean, square in zip(
-            parameters, gradients, means, squares, strict=True
-        ):
+        for parameter, gradient, mean, square in zip(parameters, gradients, means, squares, strict=True):
             mean += 0.1 * (gradient - mean)
             square += 0.01 * (gradient * gradient - square)
             parameter -= rate * (mean / (np.sqrt(square) + 1e-8) + DECAY * parameter)

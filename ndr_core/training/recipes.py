@@ -9,23 +9,17 @@ from numpy.random import Generator
 
 from ndr_core.arrays import Array, Bytes
 from ndr_core.training import edits, overlays
-from ndr_core.training.edits import (
-    Copy,
-    between,
-    filling,
-    fitted,
-    shift,
-    turning,
-    warped,
-)
+from ndr_core.training.edits import Copy, between, filling, fitted, shift, turning, warped
 
 # Returns an unrelated photo.
 Scenery = Callable[[Generator], Copy]
 Setting = Callable[[Copy, Generator, Scenery], Copy]
 _Item = TypeVar("_Item")
 
-# The share of works that carry a studio's mark, and the number of studios: each mark is on about 50 works.
-MARKED, STUDIOS = 0.25, 20
+# The share of works that carry a studio's mark, and the number of studios: each mark is on about 20 works.
+MARKED, STUDIOS = 0.25, 48
+# The share of copies that are at most resized.
+UNEDITED = 0.12
 
 
 def pick(rng: Generator, items: Sequence[_Item]) -> _Item:
@@ -38,25 +32,15 @@ def original(grey: Bytes) -> Copy:
 
 def _dropped_on(copy: Copy, rng: Generator, ground: Bytes, degrees: float = 0) -> Copy:
     spare = np.maximum(0, np.subtract(ground.shape, copy.grey.shape))[::-1]
-    return warped(
-        copy,
-        shift(*np.floor(rng.random(2) * spare)) @ turning(copy.box, degrees),
-        ground,
-    )
+    return warped(copy, shift(*np.floor(rng.random(2) * spare)) @ turning(copy.box, degrees), ground)
 
 
 def page(copy: Copy, rng: Generator, scenery: Scenery) -> Copy:
-    width, height = pick(
-        rng, [(500, 1050), (720, 1280), (1200, 750), (1366, 768), (900, 900)]
-    )
+    width, height = pick(rng, [(500, 1050), (720, 1280), (1200, 750), (1366, 768), (900, 900)])
     ground = overlays.lettered_page(rng, width, height)
     for _ in range(rng.integers(3)):
-        ground = _dropped_on(
-            fitted(scenery(rng), *[rng.uniform(120, 480)] * 2), rng, ground
-        ).grey
-    return _dropped_on(
-        fitted(copy, *[between(rng, 140, min(width, height))] * 2), rng, ground
-    )
+        ground = _dropped_on(fitted(scenery(rng), *[rng.uniform(120, 480)] * 2), rng, ground).grey
+    return _dropped_on(fitted(copy, *[between(rng, 140, min(width, height))] * 2), rng, ground)
 
 
 def collage(copy: Copy, rng: Generator, scenery: Scenery) -> Copy:
@@ -67,9 +51,7 @@ def collage(copy: Copy, rng: Generator, scenery: Scenery) -> Copy:
         int(rng.integers(12)),
     )
     ground = np.full((height * rows, width * columns), edits.any_grey(rng), np.uint8)
-    for left, cell in enumerate(
-        rng.permutation(columns * rows)[::-1], 1 - columns * rows
-    ):
+    for left, cell in enumerate(rng.permutation(columns * rows)[::-1], 1 - columns * rows):
         tile = filling(scenery(rng) if left else copy, width - gap, height - gap)
         x, y = cell % columns * width + gap // 2, cell // columns * height + gap // 2
         ground[y : y + height - gap, x : x + width - gap] = tile.grey
@@ -77,29 +59,20 @@ def collage(copy: Copy, rng: Generator, scenery: Scenery) -> Copy:
 
 
 def inset(copy: Copy, rng: Generator, scenery: Scenery) -> Copy:
-    ground, share = (
-        fitted(scenery(rng), *[rng.uniform(500, 900)] * 2),
-        rng.uniform(0.3, 0.8),
-    )
+    ground, share = (fitted(scenery(rng), *[rng.uniform(500, 900)] * 2), rng.uniform(0.3, 0.8))
     small = fitted(copy, ground.box.width * share, ground.box.height * share)
     return _dropped_on(small, rng, ground.grey, pick(rng, [0, rng.uniform(-25, 25)]))
 
 
 def photograph(copy: Copy, rng: Generator, scenery: Scenery) -> Copy:
     """A print on a wall, or a screen, seen by a camera."""
-    copy = edits.keystone(
-        inset(pick(rng, [overlays.border, overlays.frame])(copy, rng), rng, scenery),
-        rng,
-    )
-    return copy.showing(
-        cv2.GaussianBlur(edits.light(copy, rng).grey, (0, 0), rng.uniform(0.5, 1.4))
-    )
+    copy = edits.keystone(inset(pick(rng, [overlays.border, overlays.frame])(copy, rng), rng, scenery), rng)
+    return copy.showing(cv2.GaussianBlur(edits.light(copy, rng).grey, (0, 0), rng.uniform(0.5, 1.4)))
 
 
 def _mixed(copy: Copy, other: Copy, kept: Array | float) -> Copy:
     return copy.showing(
-        copy.grey * np.float32(kept)
-        + filling(other, *copy.grey.shape[::-1]).grey * np.float32(1 - kept)
+        copy.grey * np.float32(kept) + filling(other, *copy.grey.shape[::-1]).grey * np.float32(1 - kept)
     )
 
 
@@ -109,17 +82,9 @@ def blend(copy: Copy, rng: Generator, scenery: Scenery) -> Copy:
 
 def cut_out(copy: Copy, rng: Generator, scenery: Scenery) -> Copy:
     """The middle of the picture, on another ground."""
-    y, x = (
-        np.linspace(-1, 1, side) + rng.uniform(-0.1, 0.1) for side in copy.grey.shape
-    )
+    y, x = (np.linspace(-1, 1, side) + rng.uniform(-0.1, 0.1) for side in copy.grey.shape)
     power = pick(rng, [1.5, 2, 2, 4])
-    inside = (
-        np.add.outer(
-            np.abs(y / rng.uniform(0.5, 0.85)) ** power,
-            np.abs(x / rng.uniform(0.5, 0.85)) ** power,
-        )
-        < 1
-    )
+    inside = np.add.outer(np.abs(y / rng.uniform(0.5, 0.85)) ** power, np.abs(x / rng.uniform(0.5, 0.85)) ** power) < 1
     return _mixed(copy, scenery(rng), inside)
 
 
@@ -127,14 +92,13 @@ SETTINGS: list[Setting] = [page, page, collage, inset, photograph, blend, cut_ou
 
 
 def edited(copy: Copy, rng: Generator, scenery: Scenery) -> Copy:
-    """One to four edits, then a save as JPEG."""
-    shape, overlay, tone, setting = rng.random(4) < pick(
-        rng, [0.15, 0.25, 0.55]
-    ) * np.array([1.4, 0.9, 1.2, 0.7])
+    """Up to five edits, then a save as JPEG."""
+    if rng.random() < UNEDITED:
+        side = max(copy.grey.shape) * between(rng, 0.4, 1.5)
+        return edits.recompress(pick(rng, [copy, fitted(copy, side, side)]), rng, 60, 95)
+    shape, overlay, tone, setting = rng.random(4) < pick(rng, [0.15, 0.25, 0.55]) * np.array([1.4, 0.9, 1.2, 0.7])
     if not (shape or overlay or tone or setting):
-        shape, overlay, tone, setting = np.arange(4) == rng.choice(
-            4, p=[0.35, 0.15, 0.25, 0.25]
-        )
+        shape, overlay, tone, setting = np.arange(4) == rng.choice(4, p=[0.35, 0.15, 0.25, 0.25])
     for _ in range(pick(rng, [1, 1, 1, 2]) if shape else 0):
         copy = pick(rng, edits.SHAPES)(copy, rng)
     if overlay:
@@ -161,7 +125,7 @@ def studio_work(copy: Copy, rng: Generator, scenery: Scenery) -> Copy:
         return copy
     studio = int(rng.integers(STUDIOS))
     house_style = np.random.default_rng(studio)
-    if studio < 4:
+    if studio < 10:
         return (_templated, _staged)[studio % 2](copy, house_style, scenery)
     marks = [overlays.watermark, overlays.frame, overlays.caption, *[overlays.logo] * 5]
     return marks[studio % len(marks)](copy, house_style)

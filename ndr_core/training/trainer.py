@@ -34,13 +34,7 @@ COPIES, LOOK_ALIKE_COPIES = 4, 12
 SCREENING_COPIES = 2000
 
 
-def train(
-    photos: Sequence[Path],
-    *,
-    seed: int = 0,
-    jobs: int | None = None,
-    progress: Progress | None = None,
-) -> Model:
+def train(photos: Sequence[Path], *, seed: int = 0, jobs: int | None = None, progress: Progress | None = None) -> Model:
     """Unreadable and tiny files are left out. `progress` is told the stage, the steps done and the steps in all."""
     single_threaded()
     rng = np.random.default_rng(seed)
@@ -48,12 +42,7 @@ def train(
         steps = _Steps(pool, progress or (lambda stage, done, total: None))
         chosen = _choose(steps, photos, rng)
         aside = max(4, len(chosen) // SCENERY_EVERY)
-        studio = Studio(
-            photos=chosen[aside:],
-            scenery=chosen[2:aside],
-            backdrops=chosen[:2],
-            seed=seed,
-        )
+        studio = Studio(photos=chosen[aside:], scenery=chosen[2:aside], backdrops=chosen[:2], seed=seed)
         model = _fit_channels(steps, studio, rng)
         return replace(model, judges=_fit_judges(steps, studio, model, rng))
 
@@ -63,9 +52,7 @@ class _Steps:
     pool: Pool
     progress: Progress
 
-    def each(
-        self, stage: str, task: Callable[[_Item], _Result], items: Sequence[_Item]
-    ) -> Iterator[_Result]:
+    def each(self, stage: str, task: Callable[[_Item], _Result], items: Sequence[_Item]) -> Iterator[_Result]:
         for done, result in enumerate(self.pool.map(task, items), 1):
             self.progress(stage, done, len(items))
             yield result
@@ -73,9 +60,7 @@ class _Steps:
 
 def _choose(steps: _Steps, photos: Sequence[Path], rng: Generator) -> list[Path]:
     """Ordered by content, so that the files' names and places do not change the model."""
-    by_digest = dict(
-        zip(steps.each("Reading photos", _digest, photos), photos, strict=True)
-    )
+    by_digest = dict(zip(steps.each("Reading photos", _digest, photos), photos, strict=True))
     usable = [path for digest, path in sorted(by_digest.items()) if digest]
     if len(usable) < LEAST_PHOTOS:
         raise NdrError(
@@ -86,94 +71,46 @@ def _choose(steps: _Steps, photos: Sequence[Path], rng: Generator) -> list[Path]
 
 def _digest(path: Path) -> bytes:
     try:
-        return (
-            hashlib.sha256(read_picture(path)).digest()
-            if min(cases.load(path).shape) >= LEAST_SIDE
-            else b""
-        )
+        return hashlib.sha256(read_picture(path)).digest() if min(cases.load(path).shape) >= LEAST_SIDE else b""
     except UnreadablePicture:
         return b""
 
 
 def _fit_channels(steps: _Steps, studio: Studio, rng: Generator) -> Model:
     photos = range(len(studio.photos))
-    samples = list(
-        steps.each(
-            "Describing photos", partial(vocabulary.sample_photo, studio), photos
-        )
-    )
+    samples = list(steps.each("Describing photos", partial(vocabulary.sample_photo, studio), photos))
     codebook = vocabulary.fit_codebook(samples, rng)
-    pairs = list(
-        steps.each(
-            "Counting neighbouring words",
-            partial(vocabulary.word_pairs, codebook),
-            studio.photos,
-        )
-    )
-    texture = vocabulary.fit_texture_space(
-        np.array([sample.histogram for sample in samples]), rng
-    )
-    return Model(
-        codebook=codebook,
-        context=vocabulary.fit_context(np.concatenate(pairs)),
-        texture=texture,
-        judges=(),
-    )
+    pairs = list(steps.each("Counting neighbouring words", partial(vocabulary.word_pairs, codebook), studio.photos))
+    texture = vocabulary.fit_texture_space(np.array([sample.histogram for sample in samples]), rng)
+    return Model(codebook=codebook, context=vocabulary.fit_context(np.concatenate(pairs)), texture=texture, judges=())
 
 
-def _fit_judges(
-    steps: _Steps, studio: Studio, model: Model, rng: Generator
-) -> tuple[Judge, ...]:
+def _fit_judges(steps: _Steps, studio: Studio, model: Model, rng: Generator) -> tuple[Judge, ...]:
     photos = range(len(studio.photos))
-    works = Segment.build(
-        enumerate(
-            steps.each(
-                "Registering works", partial(cases.register, studio, model), photos
-            )
-        )
-    )
+    works = Segment.build(enumerate(steps.each("Registering works", partial(cases.register, studio, model), photos)))
     watchlist = SavedIndex(works, steps.pool.folder / "watchlist")
     likeness = partial(cases.likeness, model, watchlist)
-    alike = list(
-        steps.each("Finding duplicates", likeness, [*studio.photos, *studio.scenery])
-    )
-    unlike = [
-        path
-        for path, found in zip(studio.scenery, alike[len(photos) :], strict=True)
-        if not found.duplicates
-    ]
+    alike = list(steps.each("Finding duplicates", likeness, [*studio.photos, *studio.scenery]))
+    unlike = [path for path, found in zip(studio.scenery, alike[len(photos) :], strict=True) if not found.duplicates]
     studio = replace(studio, scenery=unlike or studio.backdrops)
 
     def hear(stage: str, model: Model, jobs: Sequence[tuple[int, int]]) -> list[Case]:
         """A photo's duplicates are neither its copies nor innocent, so their cases are left out."""
         return [
             case
-            for heard in steps.each(
-                stage, partial(cases.hear_copy, studio, model, watchlist), jobs
-            )
+            for heard in steps.each(stage, partial(cases.hear_copy, studio, model, watchlist), jobs)
             for case in heard
             if case.is_copy
-            or not (
-                case.work in alike[case.photo].duplicates
-                or case.photo in alike[case.work].duplicates
-            )
+            or not (case.work in alike[case.photo].duplicates or case.photo in alike[case.work].duplicates)
         ]
 
     jobs = [
         (photo, repeat)
         for photo in photos
-        for repeat in range(
-            LOOK_ALIKE_COPIES if alike[photo].look_alikes - {photo} else COPIES
-        )
+        for repeat in range(LOOK_ALIKE_COPIES if alike[photo].look_alikes - {photo} else COPIES)
     ]
-    first = hear(
-        "Hearing first cases", model, jobs[:: max(1, len(jobs) // SCREENING_COPIES)]
-    )
-    heard = hear(
-        "Hearing cases",
-        replace(model, judges=judging.screening_judges(first, rng)),
-        jobs,
-    )
+    first = hear("Hearing first cases", model, jobs[:: max(1, len(jobs) // SCREENING_COPIES)])
+    heard = hear("Hearing cases", replace(model, judges=judging.screening_judges(first, rng)), jobs)
     steps.progress("Fitting judges", 0, 1)
     judges = judging.final_judges(heard, rng)
     steps.progress("Fitting judges", 1, 1)
