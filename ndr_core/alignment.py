@@ -59,6 +59,13 @@ class Alignment:
         self.pixels = self.image_share * self.image.box.area
         self.plausible = self.pixels >= LEAST_PIXELS and self.work_share >= LEAST_SHARE and self.stretch <= MOST_STRETCH
 
+    def bearing(self) -> tuple[bool, float]:
+        """Whether the copy is mirrored left to right, and by how many degrees it is then turned clockwise."""
+        x, y, width, height = self.window
+        a, b, c, d = jacobian(self.matrix, x + width / 2, y + height / 2)
+        mirrored = a * d < b * c
+        return mirrored, math.degrees(math.atan2(-c - b, d - a) if mirrored else math.atan2(c - b, a + d))
+
     def compare(self, level: Level) -> Comparison | None:
         """Refines the map at this level. None if it stops being one that a copy could have."""
         for rounds_left in reversed(range(level.rounds)):

@@ -5,12 +5,13 @@ import numpy as np
 from ndr_core.arrays import Bytes, Floats, kernel
 from ndr_core.blurs import blur, gaussian_taps
 
-# Columns of a (rows, columns, COLUMNS) table of blocks. Shifts are in pixels, and say where the work's detail is
-# found in the image. XX, XY and YY are the work's structure tensor, with a trace of 1.
-(SEEN, XX, XY, YY, PEAK, SHIFT_X, SHIFT_Y, WORK_MEAN, IMAGE_MEAN, WORK_DETAIL, IMAGE_DETAIL, LINEAR, SOFT, SLIP) = (
-    range(14)
-)
-COLUMNS = 14
+# Columns of a (rows, columns, COLUMNS) table of blocks. XX, XY and YY are the work's structure tensor, with a
+# trace of 1. Shifts are in pixels, and say where the work's detail is found in the image.
+SEEN, XX, XY, YY, PEAK, SHIFT_X, SHIFT_Y = range(7)
+# Mean greys and amounts of detail; three correlations; and the block's distance from the fitted motion. ALONG
+# correlates the changes along the block's main edge: any two edges look alike, but not what lies along them.
+WORK_MEAN, IMAGE_MEAN, WORK_DETAIL, IMAGE_DETAIL, LINEAR, SOFT, ALONG, SLIP = range(7, 15)
+COLUMNS = 15
 # Planes of a band: the picture, its detail, and its detail with the loud parts turned down.
 GREY, DETAIL, SOFTENED = range(3)
 # A band has this border of zeros, so that a shifted block stays within it.
@@ -121,9 +122,7 @@ def _tensors(a: Floats, top: int, side: int, blocks: Floats) -> None:
 @kernel
 def correlate(work: Floats, image: Floats, side: int, shifts: Floats, blocks: Floats) -> None:
     """Fills the rest of the table, with each block of the image moved by its (rows, columns, 2) shift."""
-    one, stride = np.uint32(1), np.uint32(work.shape[2])
-    grey_a, detail_a, soft_a = (work[GREY].ravel(), work[DETAIL].ravel(), work[SOFTENED].ravel())
-    grey_b, detail_b, soft_b = (image[GREY].ravel(), image[DETAIL].ravel(), image[SOFTENED].ravel())
+    ours, theirs = np.empty((3, side * side), np.float32), np.empty((3, side * side), np.float32)
     for row in range(blocks.shape[0]):
         for column in range(blocks.shape[1]):
             block = blocks[row, column]
@@ -131,40 +130,49 @@ def correlate(work: Floats, image: Floats, side: int, shifts: Floats, blocks: Fl
                 continue
             dx = min(MARGIN - 1.0, max(1.0 - MARGIN, shifts[row, column, 0]))
             dy = min(MARGIN - 1.0, max(1.0 - MARGIN, shifts[row, column, 1]))
-            ix, iy = int(np.floor(dx)), int(np.floor(dy))
-            fx, fy = dx - ix, dy - iy
-            w00, w01, w10, w11 = (
-                np.float32((1 - fx) * (1 - fy)),
-                np.float32(fx * (1 - fy)),
-                np.float32((1 - fx) * fy),
-                np.float32(fx * fy),
-            )
+            _cut(work, column * side + 0.0, row * side + 0.0, side, ours)
+            _cut(image, column * side + dx, row * side + dy, side, theirs)
             mean_a = mean_b = aa = ab = bb = pp = pq = qq = np.float32(0)
-            for y in range(side):
-                start = (row * side + y + MARGIN) * work.shape[2] + column * side + MARGIN
-                first, second = (np.uint32(start), np.uint32(start + iy * work.shape[2] + ix))
-                for x in range(np.uint32(side)):
-                    i, j = first + np.uint32(x), second + np.uint32(x)
-                    a, p = detail_a[i], soft_a[i]
-                    b = (
-                        w00 * detail_b[j]
-                        + w01 * detail_b[j + one]
-                        + w10 * detail_b[j + stride]
-                        + w11 * detail_b[j + stride + one]
-                    )
-                    q = (
-                        w00 * soft_b[j]
-                        + w01 * soft_b[j + one]
-                        + w10 * soft_b[j + stride]
-                        + w11 * soft_b[j + stride + one]
-                    )
-                    mean_a, mean_b = mean_a + grey_a[i], mean_b + grey_b[i]
-                    aa, ab, bb, pp, pq, qq = (aa + a * a, ab + a * b, bb + b * b, pp + p * p, pq + p * q, qq + q * q)
-            pixels = side * side
-            block[WORK_MEAN], block[IMAGE_MEAN] = mean_a / pixels, mean_b / pixels
-            block[WORK_DETAIL], block[IMAGE_DETAIL] = (np.sqrt(aa / pixels), np.sqrt(bb / pixels))
-            block[LINEAR], block[SOFT] = (ab / np.sqrt(aa * bb + 1e-2), pq / np.sqrt(pp * qq + 1e-2))
+            for i in range(side * side):
+                a, b, p, q = ours[DETAIL, i], theirs[DETAIL, i], ours[SOFTENED, i], theirs[SOFTENED, i]
+                mean_a, mean_b = mean_a + ours[GREY, i], mean_b + theirs[GREY, i]
+                aa, ab, bb, pp, pq, qq = aa + a * a, ab + a * b, bb + b * b, pp + p * p, pq + p * q, qq + q * q
+            block[WORK_MEAN], block[IMAGE_MEAN] = mean_a / side**2, mean_b / side**2
+            block[WORK_DETAIL], block[IMAGE_DETAIL] = np.sqrt(aa) / side, np.sqrt(bb) / side
+            block[LINEAR], block[SOFT] = ab / np.sqrt(aa * bb + 1e-2), pq / np.sqrt(pp * qq + 1e-2)
+            block[ALONG] = _along_edge(ours[SOFTENED], theirs[SOFTENED], side, block)
             block[SLIP] = np.sqrt(squared_miss(block, dx, dy))
+
+
+@kernel
+def _cut(planes: Floats, x: float, y: float, side: int, out: Floats) -> None:
+    """Fills (3, side * side) with the square at (x, y) of a band, between its pixels if need be."""
+    left, top, one = np.uint64(x + MARGIN), np.uint64(y + MARGIN), np.uint64(1)
+    fx, fy = np.float32(x + MARGIN - left), np.float32(y + MARGIN - top)
+    for plane in range(3):
+        for row in range(side):
+            v = top + np.uint64(row)
+            for column in range(side):
+                u = left + np.uint64(column)
+                upper = planes[plane, v, u] + fx * (planes[plane, v, u + one] - planes[plane, v, u])
+                lower = planes[plane, v + one, u] + fx * (planes[plane, v + one, u + one] - planes[plane, v + one, u])
+                out[plane, np.uint64(row * side + column)] = upper + fy * (lower - upper)
+
+
+@kernel
+def _along_edge(a: Floats, b: Floats, side: int, block: Floats) -> float:
+    """The correlation of two flattened squares' slopes, in the direction in which the work changes least."""
+    angle = 0.5 * np.arctan2(2 * block[XY], block[XX] - block[YY])
+    falling, rising = np.float32(np.cos(angle) - np.sin(angle)), np.float32(-np.cos(angle) - np.sin(angle))
+    aa = ab = bb = np.float32(0)
+    below, one = np.uint64(side), np.uint64(1)
+    for row in range(side - 1):
+        for column in range(side - 1):
+            i = np.uint64(row * side + column)
+            p = falling * (a[i + below + one] - a[i]) + rising * (a[i + one] - a[i + below])
+            q = falling * (b[i + below + one] - b[i]) + rising * (b[i + one] - b[i + below])
+            aa, ab, bb = aa + p * p, ab + p * q, bb + q * q
+    return float(ab / np.sqrt(aa * bb + 1e-2))
 
 
 @kernel

@@ -8,7 +8,21 @@ exactly, but only in loud blocks near the rim. The sums are chosen to show these
 import numpy as np
 
 from ndr_core.arrays import Array, Floats, kernel
-from ndr_core.blocks import IMAGE_DETAIL, IMAGE_MEAN, LINEAR, PEAK, SEEN, SLIP, SOFT, WORK_DETAIL, WORK_MEAN, XX, XY, YY
+from ndr_core.blocks import (
+    ALONG,
+    IMAGE_DETAIL,
+    IMAGE_MEAN,
+    LINEAR,
+    PEAK,
+    SEEN,
+    SLIP,
+    SOFT,
+    WORK_DETAIL,
+    WORK_MEAN,
+    XX,
+    XY,
+    YY,
+)
 from ndr_core.motion import solve
 
 # Detail, in grey levels: a block below the first is flat, and one below the second is faint.
@@ -19,11 +33,13 @@ CORNERED = 0.16
 AGREES = 0.65
 # The middle of the work, and the ring around it, reach this far towards its sides.
 MIDDLE, RING = 0.45, 0.75
-STRICTNESS = (0.4, 0.65, 0.82, 0.93)
+# The correlations that are counted, and the thresholds for each.
+_COUNTED = (SOFT, SOFT, SOFT, SOFT, ALONG, ALONG, ALONG, LINEAR)
+STRICTNESS = (0.4, 0.65, 0.82, 0.93, 0.35, 0.6, 0.8, 0.985)
 
 _CORNERS, _EDGES, _FAINT, _MIDDLE, _RING, _ALL = range(6)
 _KIND_SUMS = 2 * len(STRICTNESS) + 4
-SUMS = 6 * _KIND_SUMS + 22
+SUMS = 6 * _KIND_SUMS + 24
 
 
 @kernel
@@ -73,7 +89,7 @@ def summarise(blocks: Floats, left: float, top: float, width: float, height: flo
     for agrees in range(2):
         _spread(moments[agrees], rest[5 + 7 * agrees :])
     rest[19] = _raggedness(state)
-    rest[20], rest[21] = _tone_agreement(blocks, state)
+    rest[20], rest[21], rest[22], rest[23] = _tone_agreement(blocks, state)
     return out
 
 
@@ -81,10 +97,10 @@ def summarise(blocks: Floats, left: float, top: float, width: float, height: flo
 def _count(sums: Array, block: Floats) -> None:
     sums[0] += 1
     sums[1] += block[LINEAR]
-    sums[2] += block[LINEAR] > 0.95
+    sums[2] += block[ALONG]
     sums[3] += block[PEAK] > 0.75
     for i, strictness in enumerate(STRICTNESS):
-        sums[4 + i] += block[SOFT] > strictness
+        sums[4 + i] += block[_COUNTED[i]] > strictness
 
 
 @kernel
@@ -109,8 +125,11 @@ def _raggedness(state: Array) -> float:
 
 
 @kernel
-def _tone_agreement(blocks: Floats, state: Array) -> tuple[float, float]:
-    """The shares of blocks whose mean grey lies close to, and near, the tone curve of those that agree."""
+def _tone_agreement(blocks: Floats, state: Array) -> tuple[float, float, float, float]:
+    """The shares of blocks whose mean grey lies close to, and near, the tone curve of those that agree.
+
+    Then the same for the curve that changes nothing, since most copies keep their tones.
+    """
     system = np.zeros((3, 4))
     for i in range(3):
         system[i, i] = 1e-3
@@ -121,7 +140,7 @@ def _tone_agreement(blocks: Floats, state: Array) -> tuple[float, float]:
                 for i, term in enumerate((1.0, x, x * x)):
                     for j, other in enumerate((1.0, x, x * x, np.float64(blocks[row, column, IMAGE_MEAN]))):
                         system[i, j] += term * other
-    curve, seen, close, near = solve(system), 1.0, 0.0, 0.0
+    curve, seen, close, near, same, similar = solve(system), 1.0, 0.0, 0.0, 0.0, 0.0
     for row in range(blocks.shape[0]):
         for column in range(blocks.shape[1]):
             block = blocks[row, column]
@@ -129,4 +148,8 @@ def _tone_agreement(blocks: Floats, state: Array) -> tuple[float, float]:
                 x = block[WORK_MEAN] / 128 - 1
                 miss = abs(curve[0] + curve[1] * x + curve[2] * x * x - block[IMAGE_MEAN])
                 seen, close, near = seen + 1, close + (miss < 3), near + (miss < 12)
-    return close / seen, near / seen
+                if state[row, column]:
+                    change = abs(block[WORK_MEAN] - block[IMAGE_MEAN])
+                    same, similar = same + (change < 2.5), similar + (change < 10)
+    detailed = 1 + np.count_nonzero(state)
+    return close / seen, near / seen, same / detailed, similar / detailed

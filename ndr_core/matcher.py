@@ -22,7 +22,7 @@ from ndr_core.pictures import decode
 from ndr_core.proposals import Channel, Proposal, global_proposals, local_proposals
 from ndr_core.pyramid import Pyramid
 from ndr_core.segments import Index
-from ndr_core.shortlist import MOST_GLOBAL, hear_shortlist
+from ndr_core.shortlist import MOST_GLOBAL, PATIENCE, hear_shortlist
 from ndr_core.verification import verify
 from ndr_core.work_pixels import VIEW_PIXELS, WorkPixels, reduced
 
@@ -54,7 +54,8 @@ class Matcher:
     """Methods that take a picture's bytes raise UnreadablePicture. `channels` is for measuring one alone."""
 
     def __init__(self, model: Model, channels: tuple[Channel, ...] = tuple(Channel)) -> None:
-        self.model, self.channels = model, channels
+        self.model = model
+        self._patiences = {channel: PATIENCE[channel] for channel in channels}
         self._verify = partial(verify, judges=model.judges)
 
     def describe(self, data: bytes) -> DescribedWork:
@@ -62,8 +63,9 @@ class Matcher:
         work = describe_work(Pyramid(reduced(picture.grey, VIEW_PIXELS)), self.model)
         fingerprint = work_fingerprint(work, self.model)
         pixels = _pixels_of(fingerprint)
-        itself = Proposal(id=0, channel=Channel.GLOBAL, matrix=work.picture.box.grid(*pixels.box[2:]), distance=0)
-        protectable = self._verify(itself, Alignment(pixels, work.picture, itself.matrix, negative=False)).proven
+        matrix, inliers = work.picture.box.grid(*pixels.box[2:]), len(work.words.points) // 3
+        itself = Proposal(id=0, channel=Channel.LOCAL, matrix=matrix, inliers=inliers)
+        protectable = self._verify(itself, Alignment(pixels, work.picture, matrix, negative=False)).proven
         return DescribedWork(
             fingerprint=fingerprint, width=picture.width, height=picture.height, protectable=protectable
         )
@@ -72,7 +74,7 @@ class Matcher:
         self._require_own(watchlist)
         picture = decode(data)
         image = describe_image(Pyramid(picture.grey), self.model)
-        heard = hear_shortlist(image, watchlist, self.model, self._verify, self.channels)
+        heard = hear_shortlist(image, watchlist, self.model, self._verify, self._patiences)
         matches = [
             match_from(id, verdict, channels, picture) for id, (verdict, channels) in heard.items() if verdict.proven
         ]

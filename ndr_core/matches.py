@@ -1,11 +1,10 @@
 """A match, and the plain words for how the copy was changed."""
 
-import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 
 from ndr_core.alignment import Alignment
-from ndr_core.geometry import jacobian, mapped
+from ndr_core.geometry import mapped
 from ndr_core.pictures import Picture
 from ndr_core.verification import Verdict
 
@@ -29,10 +28,7 @@ def match_from(work: int, verdict: Verdict, channels: Iterable[str], image: Pict
     alignment = verdict.alignment
     corners = mapped(alignment.matrix, alignment.work.box.corners())
     corners *= (image.width / alignment.image.box.width, image.height / alignment.image.box.height)
-    x, y, width, height = alignment.window
-    a, b, c, d = jacobian(alignment.matrix, x + width / 2, y + height / 2)
-    mirrored = a * d < b * c
-    degrees = round(math.degrees(math.atan2(-c - b, d - a) if mirrored else math.atan2(c - b, a + d)))
+    mirrored, degrees = alignment.bearing()
     return Match(
         work=work,
         score=round(verdict.confidence, 4),
@@ -41,7 +37,7 @@ def match_from(work: int, verdict: Verdict, channels: Iterable[str], image: Pict
         work_share=round(min(1.0, alignment.work_share), 3),
         image_share=round(min(1.0, alignment.image_share), 3),
         mirrored=mirrored,
-        changes=_changes(alignment, mirrored, degrees),
+        changes=_changes(alignment, mirrored, round(degrees)),
     )
 
 

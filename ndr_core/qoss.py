@@ -40,7 +40,9 @@ def _transformations() -> list[tuple[Matrix, Floats, Floats]]:
         part = Box(left, top, 1 - left - right, 1 - top - bottom).grid(2 * SIDE + 2, 2 * SIDE + 2)
         tilt = np.vstack([cv2.getRotationMatrix2D((0.5, 0.5), rng.normal(0, 2), 1), [0, 0, 1]])
         tones = (255 * np.linspace(0, 1, 256) ** 2 ** rng.uniform(-0.8, 0.8)).astype(np.float32)
-        drawn.append((tilt @ part, tones, rng.standard_normal((SIDE + 1, SIDE + 1), np.float32) * (2 if i % 4 == 1 else 0)))
+        drawn.append(
+            (tilt @ part, tones, rng.standard_normal((SIDE + 1, SIDE + 1), np.float32) * (2 if i % 4 == 1 else 0))
+        )
     return drawn
 
 

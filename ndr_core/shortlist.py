@@ -1,7 +1,7 @@
 """Puts an image's proposals to the judges, best first, until it is no longer worth it."""
 
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 from ndr_core.alignment import Alignment
 from ndr_core.fingerprints import Description
@@ -23,7 +23,7 @@ Hear = Callable[[Proposal, Alignment], Verdict]
 
 
 def hear_shortlist(
-    image: Description, watchlist: Index, model: Model, hear: Hear, channels: tuple[Channel, ...] = tuple(Channel)
+    image: Description, watchlist: Index, model: Model, hear: Hear, patiences: Mapping[Channel, float] = PATIENCE
 ) -> dict[int, tuple[Verdict, set[Channel]]]:
     """For each work that was heard, its best verdict and the channels that proposed it."""
     verdicts: dict[int, Verdict] = {}
@@ -35,13 +35,15 @@ def hear_shortlist(
     }
     explained = False
     for channel, proposals in sources.items():
-        patience = PATIENCE[channel]
-        for proposal in proposals() if channel in channels else ():
+        patience = patiences.get(channel, 0)
+        for proposal in proposals() if patience else ():
             if explained and proposal.votes < WEAK_VOTES and channel is Channel.LOCAL:
                 break
             proposers[proposal.id].add(channel)
             earlier = verdicts.get(proposal.id)
-            if (earlier and earlier.proven) or (explained and channel is Channel.GLOBAL and proposal.distance > WEAK_DISTANCE):
+            if (earlier and earlier.proven) or (
+                explained and channel is Channel.GLOBAL and proposal.distance > WEAK_DISTANCE
+            ):
                 continue
             if not earlier:
                 pixels[proposal.id] = watchlist.pixels(proposal.id)

@@ -35,18 +35,14 @@ class Verdict:
 def hearings(proposal: Proposal, alignment: Alignment) -> Iterator[tuple[Floats, Comparison]]:
     """All the evidence so far, after each stage. It ends early if the alignment becomes implausible.
 
-    Only the first stage, which can dismiss but not prove, sees how the proposal ranked. So the proof of a
-    match depends on the two pictures, and not on what else is registered.
+    Nothing in it depends on what else is registered.
     """
-    evidence = np.empty(0, np.float32)
+    evidence = np.array([math.log1p(proposal.inliers), proposal.distance], np.float32)
     for level in (COARSE, MIDDLE, FINE):
         if (comparison := alignment.compare(level)) is None:
             return
         evidence = np.concatenate([evidence, _sums(comparison, alignment)])
-        ranking = (
-            [math.log1p(proposal.votes), math.log1p(proposal.inliers), proposal.distance] if level is COARSE else []
-        )
-        yield (np.concatenate([evidence, _pose(alignment), ranking], dtype=np.float32), comparison)
+        yield np.concatenate([evidence, _pose(alignment)], dtype=np.float32), comparison
     comparison, bend = alignment.compare_bent()
     yield (
         np.concatenate([evidence, _sums(comparison, alignment), _pose(alignment), [bend]], dtype=np.float32),
@@ -70,12 +66,19 @@ def _sums(comparison: Comparison, alignment: Alignment) -> Floats:
 
 
 def _pose(alignment: Alignment) -> list[float]:
+    """A plain pose needs less proof: a free one can lay any simple shape on any other."""
+    mirrored, degrees = alignment.bearing()
     return [
         math.sqrt(alignment.work_share),
         math.sqrt(alignment.image_share),
         math.log(min(alignment.pixels, 200_000)),
+        *(
+            math.log(0.004 + change)
+            for change in (alignment.stretch - 1, alignment.tilt, abs((degrees + 45) % 90 - 45) / 90)
+        ),
         math.log(alignment.stretch),
-        math.sqrt(math.log(alignment.stretch) + 1e-6),
-        math.sqrt(alignment.tilt + 1e-6),
+        alignment.tilt,
+        abs(degrees) > 50,
+        mirrored,
         alignment.negative,
     ]

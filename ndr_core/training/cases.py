@@ -4,33 +4,34 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 from numpy.random import Generator
 
 from ndr_core.alignment import Alignment
 from ndr_core.arrays import Bytes, Floats, Matrix
-from ndr_core.blocks import SEEN, SOFT, WORK_DETAIL
+from ndr_core.blocks import ALONG, SEEN, SOFT, WORK_DETAIL
 from ndr_core.evidence import AGREES, FLAT
 from ndr_core.files import read_picture
 from ndr_core.fingerprints import describe_image, describe_work, work_fingerprint
 from ndr_core.geometry import mapped, scaling
 from ndr_core.model import Model
 from ndr_core.pictures import decode
-from ndr_core.proposals import Proposal
+from ndr_core.proposals import Channel, Proposal
 from ndr_core.pyramid import Pyramid
 from ndr_core.segments import SavedIndex
-from ndr_core.shortlist import hear_shortlist
+from ndr_core.shortlist import PATIENCE, hear_shortlist
 from ndr_core.training import recipes
 from ndr_core.training.edits import Copy
-from ndr_core.verification import STAGES, Verdict, hearings
+from ndr_core.verification import Verdict, hearings
 from ndr_core.work_pixels import VIEW_PIXELS, reduced
 
 # An alignment is the true one if it misses by less than this share of the overlap's diagonal.
 ALIGNED = 0.08
-# Photos look alike, or are duplicates, if this share of their detailed blocks agree. A plain outline has too few.
-LOOK_ALIKE, DUPLICATE, DUPLICATE_BLOCKS = 0.28, 0.65, 80
+# Photos are duplicates if this share, and this number, of their detailed blocks agree. A plain outline has too few.
+DUPLICATE, DUPLICATE_BLOCKS = 0.6, 70
+# Longer than a matcher's, since the wrong proposals are what the judges learn from.
+LONG_PATIENCE = {Channel.LOCAL: 6.0, Channel.GLOBAL: 6.0}
 
 
 @lru_cache(256)
@@ -76,31 +77,23 @@ def register(studio: Studio, model: Model, photo: int) -> bytes:
     return work_fingerprint(describe_work(Pyramid(studio.work(photo)), model), model)
 
 
-class Likeness(NamedTuple):
-    look_alikes: set[int]
-    duplicates: set[int]
-
-
-def likeness(model: Model, watchlist: SavedIndex, path: Path) -> Likeness:
-    """The works that resemble an unedited photo. There are no judges yet, so a plain rule decides."""
-    found = Likeness(set(), set())
+def duplicates(model: Model, watchlist: SavedIndex, path: Path) -> set[int]:
+    """The works that are the same photograph as this file. There are no judges yet, so a plain rule decides."""
+    found = set()
 
     def hear(proposal: Proposal, alignment: Alignment) -> Verdict:
-        share, stages = 0.0, 0
-        for stages, (_, comparison) in enumerate(hearings(proposal, alignment), 1):
+        for stage, (_, comparison) in enumerate(hearings(proposal, alignment)):
             blocks = comparison.blocks[
                 (comparison.blocks[..., SEEN] > 0) & (comparison.blocks[..., WORK_DETAIL] > FLAT)
             ]
-            agreeing = float((blocks[:, SOFT] > AGREES).sum())
-            share = agreeing / (len(blocks) + 4)
-            if share < LOOK_ALIKE:
+            agreeing = (blocks[:, SOFT] > AGREES).sum()
+            if agreeing < DUPLICATE * len(blocks) * (0.5 if stage < 2 else 1):
                 break
-            if stages == 3:
-                found.look_alikes.add(proposal.id)
-                if share > DUPLICATE and agreeing >= DUPLICATE_BLOCKS:
-                    found.duplicates.add(proposal.id)
+            if stage == 2:
+                if agreeing >= DUPLICATE_BLOCKS and (blocks[:, ALONG] > AGREES).mean() > DUPLICATE / 2:
+                    found.add(proposal.id)
                 break
-        return Verdict(proven=share > DUPLICATE, log_odds=share, stages=stages, alignment=alignment, comparison=None)
+        return _dismissed(alignment)
 
     hear_shortlist(describe_image(Pyramid(load(path)), model), watchlist.index, model, hear)
     return found
@@ -108,24 +101,30 @@ def likeness(model: Model, watchlist: SavedIndex, path: Path) -> Likeness:
 
 def hear_copy(studio: Studio, model: Model, watchlist: SavedIndex, job: tuple[int, int]) -> list[Case]:
     """Each case goes on until one of the model's judges, if it has any, dismisses it."""
-    (photo, repeat), cases = job, []
-    copy = studio.copy(photo, repeat)
+    photo, repeat = job
+    copy, cases = studio.copy(photo, repeat), list[Case]()
 
     def hear(proposal: Proposal, alignment: Alignment) -> Verdict:
+        if proposal.id == photo and any(case.is_copy for case in cases):
+            return _dismissed(alignment)
         heard: list[Floats] = []
         for stage, (evidence, _) in enumerate(hearings(proposal, alignment)):
-            heard.append(evidence)
+            heard.append(evidence.astype(np.float16))
             if model.judges and model.judges[stage].log_odds(evidence) < model.judges[stage].bounds[0]:
                 break
         is_copy = proposal.id == photo and _is_aligned(alignment, copy.matrix @ scaling(alignment.work.density))
         if heard and (is_copy or proposal.id != photo):
             cases.append(Case(photo=photo, repeat=repeat, work=proposal.id, is_copy=is_copy, evidence=heard))
-        return Verdict(
-            proven=is_copy and len(heard) == STAGES, log_odds=0, stages=len(heard) if model.judges else 1, alignment=alignment, comparison=None
-        )
+        return _dismissed(alignment)
 
-    hear_shortlist(describe_image(Pyramid(copy.grey), model), watchlist.index, model, hear)
+    patiences = LONG_PATIENCE if model.judges else PATIENCE
+    hear_shortlist(describe_image(Pyramid(copy.grey), model), watchlist.index, model, hear, patiences)
     return cases
+
+
+def _dismissed(alignment: Alignment) -> Verdict:
+    """Nothing is proven in training, so every image is also heard as an innocent one would be."""
+    return Verdict(proven=False, log_odds=0, stages=1, alignment=alignment, comparison=None)
 
 
 def _is_aligned(alignment: Alignment, truth: Matrix) -> bool:

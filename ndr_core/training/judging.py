@@ -24,7 +24,7 @@ EARLY_MARGINS = (math.inf, 4.5, 2.0)
 # Each stage may dismiss this share of the copies that the last would prove.
 DISMISSED_COPIES = 0.002
 # While cases are being collected, only those with lower log-odds than this are dropped.
-HOPELESS = -5.0
+HOPELESS = -6.0
 # A shared logo brings a dozen like cases at once. An image's cases of no copy together count as at most this many.
 MOST_WEIGHT = 3
 
@@ -71,4 +71,4 @@ def _fit(cases: Sequence[Case], stage: int, rng: Generator) -> Judge:
 
 
 def _evidence(cases: Sequence[Case], stage: int) -> Floats:
-    return np.array([case.evidence[stage] for case in cases])
+    return np.array([case.evidence[stage] for case in cases], np.float32)

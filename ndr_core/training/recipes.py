@@ -18,6 +18,8 @@ _Item = TypeVar("_Item")
 
 # The share of works that carry a studio's mark, and the number of studios: each mark is on about 20 works.
 MARKED, STUDIOS = 0.25, 48
+# The share of other works that are only a detail of their photo, which makes for plainer pictures.
+DETAILS = 0.12
 # The share of copies that are at most resized.
 UNEDITED = 0.12
 
@@ -122,7 +124,7 @@ def _staged(copy: Copy, rng: Generator, scenery: Scenery) -> Copy:
 def studio_work(copy: Copy, rng: Generator, scenery: Scenery) -> Copy:
     """The picture as registered: perhaps with a logo, watermark, frame, template or backdrop that others share."""
     if rng.random() >= MARKED:
-        return copy
+        return edits.crop(copy, rng) if rng.random() < DETAILS else copy
     studio = int(rng.integers(STUDIOS))
     house_style = np.random.default_rng(studio)
     if studio < 10:

@@ -1,9 +1,11 @@
 """The steps of training, in order."""
 
 import hashlib
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import product
 from pathlib import Path
 from typing import TypeVar
 
@@ -19,6 +21,7 @@ from ndr_core.runtime import single_threaded
 from ndr_core.segments import SavedIndex, Segment
 from ndr_core.training import cases, judging, vocabulary
 from ndr_core.training.cases import Case, Studio
+from ndr_core.verification import STAGES
 
 Progress = Callable[[str, int, int], None]
 _Item, _Result = TypeVar("_Item"), TypeVar("_Result")
@@ -29,8 +32,8 @@ LEAST_PHOTOS, MOST_PHOTOS = 50, 10_000
 LEAST_SIDE = 48
 # One photo in this many is kept aside as scenery.
 SCENERY_EVERY = 25
-# Edited copies of each photo. One that has a look-alike gets more, since it is what the judges must learn.
-COPIES, LOOK_ALIKE_COPIES = 4, 12
+# Edited copies of each photo, and more for the share of photos that is most often mistaken for others.
+COPIES, HARD_COPIES, HARD_SHARE = 3, 8, 0.35
 SCREENING_COPIES = 2000
 
 
@@ -89,9 +92,9 @@ def _fit_judges(steps: _Steps, studio: Studio, model: Model, rng: Generator) -> 
     photos = range(len(studio.photos))
     works = Segment.build(enumerate(steps.each("Registering works", partial(cases.register, studio, model), photos)))
     watchlist = SavedIndex(works, steps.pool.folder / "watchlist")
-    likeness = partial(cases.likeness, model, watchlist)
-    alike = list(steps.each("Finding duplicates", likeness, [*studio.photos, *studio.scenery]))
-    unlike = [path for path, found in zip(studio.scenery, alike[len(photos) :], strict=True) if not found.duplicates]
+    finder = partial(cases.duplicates, model, watchlist)
+    twins = list(steps.each("Finding duplicates", finder, [*studio.photos, *studio.scenery]))
+    unlike = [path for path, found in zip(studio.scenery, twins[len(photos) :], strict=True) if not found]
     studio = replace(studio, scenery=unlike or studio.backdrops)
 
     def hear(stage: str, model: Model, jobs: Sequence[tuple[int, int]]) -> list[Case]:
@@ -100,17 +103,16 @@ def _fit_judges(steps: _Steps, studio: Studio, model: Model, rng: Generator) -> 
             case
             for heard in steps.each(stage, partial(cases.hear_copy, studio, model, watchlist), jobs)
             for case in heard
-            if case.is_copy
-            or not (case.work in alike[case.photo].duplicates or case.photo in alike[case.work].duplicates)
+            if case.is_copy or not (case.work in twins[case.photo] or case.photo in twins[case.work])
         ]
 
-    jobs = [
-        (photo, repeat)
-        for photo in photos
-        for repeat in range(LOOK_ALIKE_COPIES if alike[photo].look_alikes - {photo} else COPIES)
-    ]
+    jobs = list(product(photos, range(COPIES)))
     first = hear("Hearing first cases", model, jobs[:: max(1, len(jobs) // SCREENING_COPIES)])
-    heard = hear("Hearing cases", replace(model, judges=judging.screening_judges(first, rng)), jobs)
+    model = replace(model, judges=judging.screening_judges(first, rng))
+    heard = hear("Hearing cases", model, jobs)
+    near_misses = Counter(case.photo for case in heard if not case.is_copy and len(case.evidence) == STAGES)
+    hardest = sorted(photo for photo, _ in near_misses.most_common(round(len(photos) * HARD_SHARE)))
+    heard += hear("Hearing hard cases", model, list(product(hardest, range(COPIES, COPIES + HARD_COPIES))))
     steps.progress("Fitting judges", 0, 1)
     judges = judging.final_judges(heard, rng)
     steps.progress("Fitting judges", 1, 1)
