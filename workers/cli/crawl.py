@@ -75,9 +75,9 @@ def publish(paths: tuple[Path, ...], kafka: str | None, wait: bool) -> None:
 
     from workers.settings import load_settings
     from workers.stream import clients, publisher
-    from workers.system.instance import with_kafka
+    from workers.system.instance import LAUNCH_SECONDS, with_kafka
 
-    settings = with_kafka(load_settings(kafka=kafka))
+    settings = with_kafka(load_settings(kafka=kafka), LAUNCH_SECONDS)
     clients.create_topics(settings)
     sent = large = 0
     with clients.open_producer(settings) as producer:

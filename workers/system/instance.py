@@ -81,8 +81,8 @@ def embedded_url(settings: Settings) -> URL:
     return make_url(instance.embedded_url)
 
 
-def with_kafka(settings: Settings) -> Settings:
+def with_kafka(settings: Settings, patience: float = 0) -> Settings:
     """The settings, with the Kafka address of the running `ndr up` if they have none."""
-    if settings.kafka is None and (instance := find(settings)):
+    if settings.kafka is None and (instance := find(settings, patience)):
         return settings.model_copy(update={"kafka": instance.kafka})
     return settings

@@ -3,6 +3,7 @@
 import logging
 import sys
 import threading
+import time
 from collections.abc import Callable
 from importlib import import_module
 
@@ -24,6 +25,8 @@ MODULES = {
 }
 # Soon enough to resume promptly, and slow enough to spare a server that is recovering.
 RETRY_SECONDS = 1
+# One and the same problem is logged no more often than this.
+REMIND_SECONDS = 60
 
 
 def configure_logging(name: str) -> None:
@@ -36,7 +39,7 @@ def configure_logging(name: str) -> None:
 
 def persist(action: Callable[[], object], stop: threading.Event, *outages: type[Exception]) -> None:
     """Call `action` until it returns or `stop` is set, starting it afresh after each outage."""
-    reported = None
+    reported, reported_at = None, 0.0
     while True:
         try:
             action()
@@ -44,9 +47,10 @@ def persist(action: Callable[[], object], stop: threading.Event, *outages: type[
         except Exception as error:
             if not (is_outage(error) or isinstance(error, outages)):
                 raise
-            if (problem := first_line(error)) != reported and not stop.is_set():
+            problem, now = first_line(error), time.monotonic()
+            if (problem != reported or now - reported_at > REMIND_SECONDS) and not stop.is_set():
                 log.warning("Will keep trying: %s", problem)
-            reported = problem
+                reported, reported_at = problem, now
         if stop.wait(RETRY_SECONDS):
             return
 
