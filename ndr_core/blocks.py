@@ -11,7 +11,10 @@ SEEN, XX, XY, YY, PEAK, SHIFT_X, SHIFT_Y = range(7)
 # Mean greys and amounts of detail; three correlations; and the block's distance from the fitted motion. ALONG
 # correlates the changes along the block's main edge: any two edges look alike, but not what lies along them.
 WORK_MEAN, IMAGE_MEAN, WORK_DETAIL, IMAGE_DETAIL, LINEAR, SOFT, ALONG, SLIP = range(7, 15)
-COLUMNS = 15
+# The shares of pixels that are flat, as a sticker's are and a photo's seldom; and of the work's detailed pixels,
+# the share that the image has too, which a thin overlay hardly lowers.
+WORK_FLAT, IMAGE_FLAT, KEPT = range(15, 18)
+COLUMNS = 18
 # Planes of a band: the picture, its detail, and its detail with the loud parts turned down.
 GREY, DETAIL, SOFTENED = range(3)
 # A band has this border of zeros, so that a shifted block stays within it.
@@ -19,6 +22,8 @@ MARGIN = 5
 
 # Detail is the difference between these blurs: the first hides noise and resampling, the second lighting.
 _FINE, _COARSE = gaussian_taps(0.75), gaussian_taps(1.9)
+# A pixel with less detail than the first is flat. The second is a clear amount of softened detail.
+_STILL, _CLEAR = np.float32(0.2), np.float32(0.25)
 
 
 @kernel
@@ -133,10 +138,15 @@ def correlate(work: Floats, image: Floats, side: int, shifts: Floats, blocks: Fl
             _cut(work, column * side + 0.0, row * side + 0.0, side, ours)
             _cut(image, column * side + dx, row * side + dy, side, theirs)
             mean_a = mean_b = aa = ab = bb = pp = pq = qq = np.float32(0)
+            flat_a = flat_b = detailed = kept = np.float32(0)
             for i in range(side * side):
                 a, b, p, q = ours[DETAIL, i], theirs[DETAIL, i], ours[SOFTENED, i], theirs[SOFTENED, i]
                 mean_a, mean_b = mean_a + ours[GREY, i], mean_b + theirs[GREY, i]
                 aa, ab, bb, pp, pq, qq = aa + a * a, ab + a * b, bb + b * b, pp + p * p, pq + p * q, qq + q * q
+                flat_a, flat_b = flat_a + np.float32(abs(a) < _STILL), flat_b + np.float32(abs(b) < _STILL)
+                detailed += np.float32(abs(p) > _CLEAR)
+                kept += np.float32((abs(p) > _CLEAR) & (abs(p - q) < _CLEAR))
+            block[WORK_FLAT], block[IMAGE_FLAT], block[KEPT] = flat_a / side**2, flat_b / side**2, kept / (detailed + 2)
             block[WORK_MEAN], block[IMAGE_MEAN] = mean_a / side**2, mean_b / side**2
             block[WORK_DETAIL], block[IMAGE_DETAIL] = np.sqrt(aa) / side, np.sqrt(bb) / side
             block[LINEAR], block[SOFT] = ab / np.sqrt(aa * bb + 1e-2), pq / np.sqrt(pp * qq + 1e-2)

@@ -18,11 +18,11 @@ from ndr_core.fingerprints import (
 )
 from ndr_core.matches import Match, match_from
 from ndr_core.model import Model
-from ndr_core.pictures import decode
+from ndr_core.pictures import Picture, decode
 from ndr_core.proposals import Channel, Proposal, global_proposals, local_proposals
 from ndr_core.pyramid import Pyramid
 from ndr_core.segments import Index
-from ndr_core.shortlist import MOST_GLOBAL, PATIENCE, hear_shortlist
+from ndr_core.shortlist import MOST_GLOBAL, PATIENCE, Heard, hear_shortlist
 from ndr_core.verification import verify
 from ndr_core.work_pixels import VIEW_PIXELS, WorkPixels, reduced
 
@@ -71,10 +71,8 @@ class Matcher:
         )
 
     def check(self, data: bytes, watchlist: Index) -> CheckedImage:
-        self._require_own(watchlist)
         picture = decode(data)
-        image = describe_image(Pyramid(picture.grey), self.model)
-        heard = hear_shortlist(image, watchlist, self.model, self._verify, self._patiences)
+        image, heard = self.hear(picture, watchlist)
         matches = [
             match_from(id, verdict, channels, picture) for id, (verdict, channels) in heard.items() if verdict.proven
         ]
@@ -84,6 +82,12 @@ class Matcher:
             height=picture.height,
             matches=sorted(matches, key=lambda match: (-match.score, match.work)),
         )
+
+    def hear(self, picture: Picture, watchlist: Index) -> tuple[Description, Heard]:
+        """The verdicts behind `check`, those that fell short too."""
+        self._require_own(watchlist)
+        image = describe_image(Pyramid(picture.grey), self.model)
+        return image, hear_shortlist(image, watchlist, self.model, self._verify, self._patiences)
 
     def suspects(self, work_fingerprints: Sequence[bytes], archive: Index) -> list[int]:
         """The archived images that may hold one of these works, and so are worth a `check`."""

@@ -3,6 +3,7 @@
 import os
 from pathlib import Path
 
+from ndr_core.errors import NdrError
 from ndr_core.files import read_picture
 from ndr_core.matcher import Matcher
 from ndr_core.matches import Match
@@ -23,8 +24,10 @@ class Monitor:
 
     def register(self, picture: Source, name: str | None = None) -> int:
         """Returns the work's id, which its matches carry. Its name defaults to its path."""
-        id = len(self.works)
-        self._waiting.append((id, self.matcher.describe(_read(picture)).fingerprint))
+        id, work = len(self.works), self.matcher.describe(_read(picture))
+        if not work.protectable:
+            raise NdrError("the picture has too little detail to protect: register a version with more in it.")
+        self._waiting.append((id, work.fingerprint))
         self.works.append(name or (f"work {id}" if isinstance(picture, bytes) else os.fspath(picture)))
         return id
 

@@ -3,6 +3,8 @@
 import io
 import math
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -44,9 +46,27 @@ def looks_like_picture(path: Path) -> bool:
 
 
 def decode(data: bytes) -> Picture:
+    with _opened(data) as image:
+        return _upright_grey(image)
+
+
+def preview(data: bytes, side: int) -> tuple[Image.Image, tuple[int, int]]:
+    """The picture in colour, to fit a square of this side, and the upright size of the original."""
+    with _opened(data) as image:
+        size = _load_upright(image, "RGB")
+        shown = _flattened(image, "RGB")
+        return ImageOps.contain(shown, (side, side), Image.Resampling.LANCZOS) if min(size) * side > max(
+            size
+        ) else shown.copy(), size
+
+
+@contextmanager
+def _opened(data: bytes) -> Iterator[Image.Image]:
     try:
         with warnings.catch_warnings(action="ignore"), Image.open(io.BytesIO(data), formats=FORMATS) as image:
-            return _upright_grey(image)
+            if image.width * image.height > MAX_PIXELS:
+                raise Image.DecompressionBombError
+            yield image
     except UnidentifiedImageError as error:
         what = "this is not a picture" if data else "the file is empty"
         raise UnreadablePicture(f"{what}: give one of {', '.join(FORMATS)}.") from error
@@ -60,38 +80,39 @@ def decode(data: bytes) -> Picture:
 
 
 def _upright_grey(image: Image.Image) -> Picture:
-    width, height = image.size
-    if width * height > MAX_PIXELS:
-        raise Image.DecompressionBombError
-    if (factor := _spare_factor(image)) > 1:
-        image.draft("L", (max(1, width // factor), max(1, height // factor)))
-    else:
-        image.draft("L", None)
-    image.load()
-    stored = image.size
-    ImageOps.exif_transpose(image, in_place=True)
-    if image.size != stored:
-        width, height = height, width
-    grey = _flattened(image)
+    width, height = _load_upright(image, "L")
+    grey = _flattened(image, "L")
     if (factor := _spare_factor(grey)) > 1:
         grey = grey.reduce(factor)
     return Picture(grey=np.array(grey), width=width, height=height)
+
+
+def _load_upright(image: Image.Image, mode: str) -> tuple[int, int]:
+    """Decodes no more of a JPEG than is needed. Returns the upright size of the whole."""
+    (width, height), factor = image.size, _spare_factor(image)
+    image.draft(mode, (max(1, width // factor), max(1, height // factor)) if factor > 1 else None)
+    image.load()
+    stored = image.size
+    with suppress(Exception):  # Viewers ignore EXIF that they cannot parse.
+        ImageOps.exif_transpose(image, in_place=True)
+    return (width, height) if image.size == stored else (height, width)
 
 
 def _spare_factor(image: Image.Image) -> int:
     return int(math.sqrt(image.width * image.height / ENOUGH_PIXELS))
 
 
-def _flattened(image: Image.Image) -> Image.Image:
-    """The picture in 8-bit grey, on a ground that shows its ink."""
+def _flattened(image: Image.Image, mode: str) -> Image.Image:
+    """The picture at 8 bits, on a ground that shows its ink."""
     if image.mode.startswith(("I", "F")):
         values = np.nan_to_num(np.asarray(image, np.float32))
         values -= min(0, values.min())
-        return Image.fromarray((values * (255 / max(values.max(), 1e-9)) + 0.5).astype(np.uint8))
-    if image.mode == "LAB":
-        return image.getchannel("L")
+        image = Image.fromarray((values * (255 / max(values.max(), 1e-9)) + 0.5).astype(np.uint8))
+    elif image.mode == "LAB":
+        image = image.getchannel("L")
     if not image.has_transparency_data:
-        return image if image.mode == "L" else image.convert("L")
-    ink, alpha = image.convert("RGBA").convert("LA").split()
-    light = alpha.getbbox() is not None and ImageStat.Stat(ink, alpha).mean[0] > LIGHT_INK
-    return Image.composite(ink, Image.new("L", image.size, 0 if light else 255), alpha)
+        return image if image.mode == mode else image.convert(mode)
+    image = image.convert("RGBA")
+    ink, alpha = image.convert(mode), image.getchannel("A")
+    light = alpha.getbbox() is not None and min(ImageStat.Stat(ink, alpha).mean) > LIGHT_INK
+    return Image.composite(ink, Image.new(mode, image.size, "black" if light else "white"), alpha)

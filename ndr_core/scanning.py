@@ -25,7 +25,7 @@ DUPLICATE_BITS, DUPLICATES_TRIED = 8, 3
 @dataclass(frozen=True)
 class Registered:
     path: Path
-    protectable: bool
+    protectable: bool  # If not, no image is checked against it.
     duplicate_of: Path | None
 
 
@@ -56,6 +56,9 @@ def scan(
             if isinstance(work, Skipped):
                 yield work
                 continue
+            if not work.protectable:
+                yield Registered(works[id], protectable=False, duplicate_of=None)
+                continue
             codes[len(entries)] = code = hash_codes(read_fingerprint(work.fingerprint)["vectors"])[0]
             near = np.flatnonzero(np.bitwise_count(codes[: len(entries)] ^ code) <= DUPLICATE_BITS)[:DUPLICATES_TRIED]
             twins = (
@@ -64,7 +67,7 @@ def scan(
                 else []
             )
             entries.append((id, work.fingerprint))
-            yield Registered(works[id], work.protectable, works[twins[0]] if twins else None)
+            yield Registered(works[id], protectable=True, duplicate_of=works[twins[0]] if twins else None)
         watchlist = SavedIndex(Segment.build(entries), pool.folder / "watchlist")
         del entries
         yield from pool.map(partial(_check, matcher, watchlist), images)

@@ -20,12 +20,13 @@ MOST_GLOBAL = 48
 EXPLAINED, WEAK_VOTES, WEAK_DISTANCE = 0.7, 1.0, 0.5
 
 Hear = Callable[[Proposal, Alignment], Verdict]
+# For each work that was heard, its best verdict and the channels that proposed it.
+Heard = dict[int, tuple[Verdict, set[Channel]]]
 
 
 def hear_shortlist(
     image: Description, watchlist: Index, model: Model, hear: Hear, patiences: Mapping[Channel, float] = PATIENCE
-) -> dict[int, tuple[Verdict, set[Channel]]]:
-    """For each work that was heard, its best verdict and the channels that proposed it."""
+) -> Heard:
     verdicts: dict[int, Verdict] = {}
     proposers: defaultdict[int, set[Channel]] = defaultdict(set)
     pixels: dict[int, WorkPixels] = {}

@@ -29,7 +29,7 @@ from ndr_core.work_pixels import VIEW_PIXELS, reduced
 # An alignment is the true one if it misses by less than this share of the overlap's diagonal.
 ALIGNED = 0.08
 # Photos are duplicates if this share, and this number, of their detailed blocks agree. A plain outline has too few.
-DUPLICATE, DUPLICATE_BLOCKS = 0.6, 70
+DUPLICATE, DUPLICATE_BLOCKS = 0.55, 60
 # Longer than a matcher's, since the wrong proposals are what the judges learn from.
 LONG_PATIENCE = {Channel.LOCAL: 6.0, Channel.GLOBAL: 6.0}
 
@@ -73,8 +73,9 @@ class Studio:
         return recipes.original(load(recipes.pick(rng, self.backdrops)))
 
 
-def register(studio: Studio, model: Model, photo: int) -> bytes:
-    return work_fingerprint(describe_work(Pyramid(studio.work(photo)), model), model)
+def register(studio: Studio, model: Model, photo: int, *, plain: bool) -> bytes:
+    grey = load(studio.photos[photo]) if plain else studio.work(photo)
+    return work_fingerprint(describe_work(Pyramid(grey), model), model)
 
 
 def duplicates(model: Model, watchlist: SavedIndex, path: Path) -> set[int]:
@@ -90,7 +91,7 @@ def duplicates(model: Model, watchlist: SavedIndex, path: Path) -> set[int]:
             if agreeing < DUPLICATE * len(blocks) * (0.5 if stage < 2 else 1):
                 break
             if stage == 2:
-                if agreeing >= DUPLICATE_BLOCKS and (blocks[:, ALONG] > AGREES).mean() > DUPLICATE / 2:
+                if agreeing >= DUPLICATE_BLOCKS and (blocks[:, ALONG] > AGREES).mean() > DUPLICATE / 3:
                     found.add(proposal.id)
                 break
         return _dismissed(alignment)

@@ -22,9 +22,9 @@ CONFIDENCE = 0.9
 # A stage before the last proves a case only with these further log-odds. The first never does.
 EARLY_MARGINS = (math.inf, 4.5, 2.0)
 # Each stage may dismiss this share of the copies that the last would prove.
-DISMISSED_COPIES = 0.002
+DISMISSED_COPIES = 0.0005
 # While cases are being collected, only those with lower log-odds than this are dropped.
-HOPELESS = -6.0
+HOPELESS = -8.0
 # A shared logo brings a dozen like cases at once. An image's cases of no copy together count as at most this many.
 MOST_WEIGHT = 3
 
@@ -40,7 +40,7 @@ def final_judges(cases: Sequence[Case], rng: Generator) -> tuple[Judge, ...]:
     proven = odds[np.array([case.is_copy for case in cases]) & (odds[:, -1] >= threshold)]
     if not len(proven):
         raise NdrError("these photos have too little detail to train on: give more varied ones.")
-    lows = [*np.quantile(proven[:, :-1], DISMISSED_COPIES, axis=0).clip(HOPELESS + 1, 0), threshold]
+    lows = [*np.quantile(proven[:, :-1], DISMISSED_COPIES, axis=0).clip(HOPELESS + 3, 0), threshold]
     highs = [*(threshold + margin for margin in EARLY_MARGINS), threshold]
     return tuple(
         replace(_fit(cases, stage, rng), bounds=np.array([lows[stage], highs[stage]], np.float32))

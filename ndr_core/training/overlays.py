@@ -83,7 +83,7 @@ def logo(copy: Copy, rng: Generator) -> Copy:
 def stickers(copy: Copy, rng: Generator) -> Copy:
     canvas, draw = pen(copy)
     for _ in range(rng.integers(1, 5)):
-        w, h = min(canvas.size) * rng.uniform(0.2, 0.42) * np.array([between(rng, 0.8, 1.4), 1])
+        w, h = min(canvas.size) * rng.uniform(0.2, 0.45) * np.array([between(rng, 0.8, 1.4), 1])
         x, y = rng.uniform(0, canvas.width - w), rng.uniform(0, canvas.height - h)
         shape = draw.ellipse if rng.random() < 0.6 else draw.rectangle
         shape((x, y, x + w, y + h), int(rng.integers(256)), any_grey(rng), int(rng.integers(4)))

@@ -16,8 +16,8 @@ Scenery = Callable[[Generator], Copy]
 Setting = Callable[[Copy, Generator, Scenery], Copy]
 _Item = TypeVar("_Item")
 
-# The share of works that carry a studio's mark, and the number of studios: each mark is on about 20 works.
-MARKED, STUDIOS = 0.25, 48
+# The share of works that carry a studio's mark, and the number of studios: each mark is on about ten works.
+MARKED, STUDIOS = 0.25, 96
 # The share of other works that are only a detail of their photo, which makes for plainer pictures.
 DETAILS = 0.12
 # The share of copies that are at most resized.
@@ -127,7 +127,7 @@ def studio_work(copy: Copy, rng: Generator, scenery: Scenery) -> Copy:
         return edits.crop(copy, rng) if rng.random() < DETAILS else copy
     studio = int(rng.integers(STUDIOS))
     house_style = np.random.default_rng(studio)
-    if studio < 10:
+    if studio < 16:
         return (_templated, _staged)[studio % 2](copy, house_style, scenery)
-    marks = [overlays.watermark, overlays.frame, overlays.caption, *[overlays.logo] * 5]
+    marks = [overlays.watermark, overlays.watermark, overlays.frame, overlays.caption, *[overlays.logo] * 4]
     return marks[studio % len(marks)](copy, house_style)

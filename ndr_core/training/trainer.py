@@ -21,7 +21,6 @@ from ndr_core.runtime import single_threaded
 from ndr_core.segments import SavedIndex, Segment
 from ndr_core.training import cases, judging, vocabulary
 from ndr_core.training.cases import Case, Studio
-from ndr_core.verification import STAGES
 
 Progress = Callable[[str, int, int], None]
 _Item, _Result = TypeVar("_Item"), TypeVar("_Result")
@@ -33,7 +32,7 @@ LEAST_SIDE = 48
 # One photo in this many is kept aside as scenery.
 SCENERY_EVERY = 25
 # Edited copies of each photo, and more for the share of photos that is most often mistaken for others.
-COPIES, HARD_COPIES, HARD_SHARE = 3, 8, 0.35
+COPIES, HARD_COPIES, HARD_SHARE = 4, 12, 0.25
 SCREENING_COPIES = 2000
 
 
@@ -90,12 +89,16 @@ def _fit_channels(steps: _Steps, studio: Studio, rng: Generator) -> Model:
 
 def _fit_judges(steps: _Steps, studio: Studio, model: Model, rng: Generator) -> tuple[Judge, ...]:
     photos = range(len(studio.photos))
-    works = Segment.build(enumerate(steps.each("Registering works", partial(cases.register, studio, model), photos)))
-    watchlist = SavedIndex(works, steps.pool.folder / "watchlist")
-    finder = partial(cases.duplicates, model, watchlist)
+
+    def registered(stage: str, *, plain: bool) -> SavedIndex:
+        works = steps.each(stage, partial(cases.register, studio, model, plain=plain), photos)
+        return SavedIndex(Segment.build(enumerate(works)), steps.pool.folder / stage)
+
+    finder = partial(cases.duplicates, model, registered("Registering photos", plain=True))
     twins = list(steps.each("Finding duplicates", finder, [*studio.photos, *studio.scenery]))
     unlike = [path for path, found in zip(studio.scenery, twins[len(photos) :], strict=True) if not found]
     studio = replace(studio, scenery=unlike or studio.backdrops)
+    watchlist = registered("Registering works", plain=False)
 
     def hear(stage: str, model: Model, jobs: Sequence[tuple[int, int]]) -> list[Case]:
         """A photo's duplicates are neither its copies nor innocent, so their cases are left out."""
@@ -110,7 +113,7 @@ def _fit_judges(steps: _Steps, studio: Studio, model: Model, rng: Generator) -> 
     first = hear("Hearing first cases", model, jobs[:: max(1, len(jobs) // SCREENING_COPIES)])
     model = replace(model, judges=judging.screening_judges(first, rng))
     heard = hear("Hearing cases", model, jobs)
-    near_misses = Counter(case.photo for case in heard if not case.is_copy and len(case.evidence) == STAGES)
+    near_misses = Counter(case.photo for case in heard if not case.is_copy and len(case.evidence) > 2)
     hardest = sorted(photo for photo, _ in near_misses.most_common(round(len(photos) * HARD_SHARE)))
     heard += hear("Hearing hard cases", model, list(product(hardest, range(COPIES, COPIES + HARD_COPIES))))
     steps.progress("Fitting judges", 0, 1)
