@@ -5,6 +5,7 @@ import shlex
 import signal
 import sys
 import tempfile
+import time
 from pathlib import Path
 
 import click
@@ -23,7 +24,7 @@ def demo() -> None:
       ndr demo
     """
     from workers.samples import write_samples
-    from workers.system.processes import NDR_COMMAND, spawn
+    from workers.system.processes import NDR_COMMAND, WATCH_SECONDS, spawn
     from workers.web.probe import await_ready, free_port
 
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))
@@ -46,6 +47,7 @@ def demo() -> None:
         with spawn([*NDR_COMMAND, "up"], signal.SIGTERM, env=environment) as system:
             try:
                 await_ready(port, system)
+                time.sleep(2 * WATCH_SECONDS)  # Lets its greeting come before the next command.
                 show("register", "works", "--owner", "studio", "--wait")
                 show("ingest", "crawl", "--wait")
                 show("alerts")

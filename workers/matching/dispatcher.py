@@ -7,6 +7,7 @@ a busy one forms full batches by itself, and no kind of job can starve another.
 import threading
 import time
 from collections.abc import Callable
+from datetime import timedelta
 from functools import partial
 
 from sqlalchemy import Engine
@@ -23,6 +24,9 @@ from workers.system.roles import persist
 BATCH_SIZES = {JobKind.DESCRIBE: 8, JobKind.SEARCH: 64, JobKind.CHECK: 64, JobKind.RECHECK: 64}
 # How soon a dead worker's jobs are taken back.
 SWEEP_SECONDS = 0.5
+# Archive searches wait up to this long for the rest of a registration, so that a suspect image is rechecked once,
+# against all of its works, and not after every batch.
+SEARCH_PATIENCE = timedelta(minutes=2)
 
 
 def dispatch(engine: Engine, send: Callable[[int], object], workers: int) -> None:
@@ -30,6 +34,8 @@ def dispatch(engine: Engine, send: Callable[[int], object], workers: int) -> Non
     with engine.connect() as connection:
         with connection.begin():
             queued = jobs.queued_batches(connection)
+            if JobKind.SEARCH in queued and jobs.searches_can_wait(connection, SEARCH_PATIENCE):
+                del queued[JobKind.SEARCH]
         for kind, count in queued.items():
             for _ in range(workers - count):
                 with connection.begin():

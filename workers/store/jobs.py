@@ -64,6 +64,19 @@ def queued_batches(connection: Connection) -> dict[JobKind, int]:
     return {JobKind(kind): count for kind, count in run(connection, sql, kinds=list(JobKind))}
 
 
+def searches_can_wait(connection: Connection, patience: timedelta) -> bool:
+    """Whether more works are about to join the watchlist, and no search has waited longer than `patience`."""
+    sql = """
+        SELECT EXISTS (
+            SELECT FROM jobs WHERE kind = 'describe' AND state = 'waiting' AND problem IS NULL
+            UNION ALL SELECT FROM jobs WHERE kind = 'describe' AND state IN ('queued', 'running')
+        ) AND (
+            SELECT due_at FROM jobs WHERE kind = 'search' AND state = 'waiting' ORDER BY id LIMIT 1
+        ) > now() - :patience
+    """
+    return bool(run(connection, sql, patience=patience).scalar())
+
+
 def queue_batch(connection: Connection, kind: JobKind, size: int) -> int | None:
     """Put the oldest due jobs in a batch, and return its id. A job that was tried before goes alone."""
     sql = f"""
