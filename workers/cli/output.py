@@ -23,8 +23,6 @@ if TYPE_CHECKING:
 Row = Mapping[str, Any]
 
 MATCH_COLUMNS = ("image", "work", "score", "changes", "mirrored", "work_share", "image_share", "channels", "outline")
-# Work that ends sooner than this shows no progress bar.
-BAR_DELAY_SECONDS = 0.3
 # A table shows the two ends of a longer cell. CSV and JSON are never cut.
 MAX_CELL = 100
 
@@ -52,10 +50,10 @@ def remark(message: str) -> None:
 
 
 def progress(description: str, total: int | None, unit: str) -> "tqdm[NoReturn]":
-    """A progress bar, shown only on a terminal."""
+    """A progress bar, shown only on a terminal, and wiped when done."""
     from tqdm import tqdm
 
-    return tqdm(desc=description, total=total, unit=f" {unit}", disable=None, leave=False, delay=BAR_DELAY_SECONDS)
+    return tqdm(desc=description, total=total, unit=f" {unit}", disable=None, leave=False)
 
 
 def require_writable(path: Path) -> None:
