@@ -28,10 +28,13 @@ def train(photos: tuple[Path, ...], output: Path, seed: int, jobs: int | None) -
 
     from ndr_core import training
 
-    with progress("Starting", None, "steps") as bar:
+    current = "Starting"
+    with progress(current, None, "steps") as bar:
 
         def show(stage: str, done: int, total: int) -> None:
-            if stage != bar.desc:
+            nonlocal current
+            if stage != current:
+                current = stage
                 bar.set_description_str(stage, refresh=False)
                 bar.reset(total)
             bar.update(done - bar.n)

@@ -6,6 +6,7 @@ from unittest import mock
 import pytest
 from click.testing import CliRunner
 
+from ndr_core import Model
 from workers.cli import main
 
 
@@ -69,3 +70,15 @@ def test_an_error_never_shows_a_password(ndr, url, tmp_path):
     (error,) = ndr("status", NDR_DATABASE_URL=url.format(folder=tmp_path)).stderr.splitlines()
     assert "NDR_DATABASE_URL" in error
     assert "hunter2" not in error
+
+
+def test_train_reports_progress_and_saves_the_model(ndr, tmp_path, monkeypatch):
+    def train(photos, *, seed, jobs, progress):
+        assert ([photo.name for photo in photos], seed, jobs) == (["a.jpg"], 7, 1)
+        for stage in ("Reading", "Fitting"):
+            progress(stage, 1, 2)
+        return Model.load()
+
+    monkeypatch.setattr("ndr_core.training.train", train)
+    assert "NDR_MODEL" in ndr("train a.jpg --seed 7 --jobs 1").stderr
+    assert Model.load(tmp_path / "model.npz").id == Model.load().id
