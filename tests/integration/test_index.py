@@ -6,6 +6,7 @@ from ndr_core import Matcher, Model
 from ndr_core.errors import NdrError
 from tests.harness.pipeline import Pipeline
 from workers.matching.worker import adopt_model
+from workers.store import reports
 from workers.store.migrate import migrate
 from workers.store.presence import Role, announce
 
@@ -75,8 +76,11 @@ def test_a_new_model_describes_everything_again_and_keeps_the_alerts(pipeline, o
     pipeline.see("camera-mirrored.jpg")
     pipeline.drain()
     (before,) = pipeline.sql("SELECT * FROM alerts")
+    [(earlier,)] = pipeline.sql("SELECT now()")
 
     pipeline.restart(other_matcher)
+    with pipeline.engine.connect() as connection:  # A --wait that began earlier covers the new jobs.
+        assert reports.pending_jobs(connection, earlier) == 3
     pipeline.see("cat-captioned.jpg")
     pipeline.drain()
     pipeline.register("camera.png")

@@ -63,7 +63,9 @@ def switch_model(connection: Connection, model: str) -> None:
         UPDATE ledger SET model = :model, watchlist_version = watchlist_version + 1;
         DELETE FROM work_fingerprints;
         DELETE FROM image_fingerprints;
-        INSERT INTO jobs (kind, subject) SELECT 'describe', id FROM works WHERE state IN ('active', 'too_plain');
-        INSERT INTO jobs (kind, subject) SELECT 'recheck', id FROM images WHERE state = 'indexed';
+        INSERT INTO jobs (kind, subject, since)
+        SELECT 'describe', id, registered_at FROM works WHERE state IN ('active', 'too_plain');
+        INSERT INTO jobs (kind, subject, since)
+        SELECT 'recheck', id, received_at FROM images WHERE state = 'indexed';
     """
     run(connection, sql, model=model)
