@@ -37,19 +37,25 @@ PARTS = ("worker", "dispatcher", "bridge", "relay", "postgres", "java")
 
 
 def cpu_seconds():
-    """The CPU time that each part of the system has used so far."""
+    """The CPU time that each part of the system has used so far, and the machine's idle time."""
     used = Counter()
     for process in psutil.Process().children(recursive=True):
         with suppress(psutil.NoSuchProcess):
             part = process.name() if process.name() in PARTS else "".join(process.cmdline()[-1:])
             used[part] += sum(process.cpu_times()[:4])
+    machine = psutil.cpu_times()
+    used["idle"] = machine.idle + getattr(machine, "iowait", 0)
     return used
+
+
+def busy(used):
+    return sum(seconds for part, seconds in used.items() if part != "idle")
 
 
 def measure_scan(works, images):
     """Images a second and CPU seconds an image, from the first image's result to the last's."""
     marks = [
-        (time.perf_counter(), cpu_seconds().total() + time.process_time())
+        (time.perf_counter(), busy(cpu_seconds()) + time.process_time())
         for number, _ in enumerate(scan(works, images))
         if number in (len(works), len(works) + len(images) - 1)
     ]
@@ -91,7 +97,7 @@ class Stream:
             started, used = time.perf_counter(), cpu_seconds()
             self.settle()
             seconds, used = time.perf_counter() - started, cpu_seconds() - used
-        return len(contents) / seconds, {part: used[part] / len(contents) for part in PARTS}
+        return len(contents) / seconds, {part: used[part] / len(contents) for part in (*PARTS, "idle")}
 
     def delays(self, contents, rate, consumer):
         """Seconds from publishing to reading each alert, for new bytes at a steady rate."""
@@ -147,7 +153,7 @@ def main():
         for label, (rate, cpu) in results.items():
             parts = ", ".join(f"{part} {seconds * 1000:.2f}" for part, seconds in cpu.items())
             print(f"stream, {label}: {rate:.0f} images a second ({rate / scan_rate:.0%} of the scan's)")
-            print(f"  {sum(cpu.values()) * 1000:.2f} ms of CPU each: {parts}", flush=True)
+            print(f"  {busy(cpu) * 1000:.2f} ms of CPU each: {parts}", flush=True)
 
         half = results["new bytes"][0] / 2
         delays = stream.delays(contents, half, stack.enter_context(closing(KafkaConsumer(**kafka.options()))))
