@@ -9,17 +9,18 @@ from ndr_core.arrays import Floats
 from ndr_core.descriptors import describe
 from ndr_core.geometry import Box
 from ndr_core.keypoints import SIZE, X, Y, detect, scale_space
+from ndr_core.panels import screens
 from ndr_core.pyramid import Pyramid
 
 # A work is described once, so it gets enough features for a tenth of it to hold dozens.
 WORK_PIXELS, WORK_FEATURES = 160_000, 800
 # An image is read at this many pixels, or at a share of its own if it is large: it may be a page or a collage.
 IMAGE_PIXELS, LARGE_SHARE, MOST_IMAGE_PIXELS = 70_000, 0.2, 130_000
-PIXELS_A_FEATURE = 220
+PIXELS_A_FEATURE = 190
 # Enlarging by more than this finds only the pixels' own corners.
 MOST_ZOOM = 1.8
-# A panel that the first reading shows at fewer pixels than this is read again, an octave closer.
-SMALL_PANEL = 14_000
+# A panel is read again at this many pixels, and at most its own, if that is this much closer than the first reading.
+PANEL_PIXELS, MOST_PANEL_ZOOM, WORTH_A_CLOSER_LOOK = 30_000, 1.1, 1.5
 
 
 @dataclass(frozen=True)
@@ -35,15 +36,16 @@ def work_features(picture: Pyramid) -> Features:
 
 
 def image_features(picture: Pyramid, panels: list[Box]) -> Features:
-    pixels = min(max(IMAGE_PIXELS, picture.box.area * LARGE_SHARE), MOST_IMAGE_PIXELS)
+    length = screens(picture.grey)
+    pixels = min(max(IMAGE_PIXELS, picture.box.area * LARGE_SHARE), MOST_IMAGE_PIXELS * length)
     zoom = _zoom(picture.box, pixels)
     parts = [_extract(picture, picture.box, zoom, round(pixels / PIXELS_A_FEATURE))]
-    spare = IMAGE_PIXELS
+    spare = IMAGE_PIXELS * length
     for panel in reversed(panels):
-        shown = panel.area * zoom**2
-        if shown < SMALL_PANEL and 2 * zoom <= MOST_ZOOM and 4 * shown <= spare:
-            spare -= round(4 * shown)
-            parts.append(_extract(picture, panel, 2 * zoom, 30 + round(2 * shown / PIXELS_A_FEATURE), octaves=2))
+        closer = min(_zoom(panel, PANEL_PIXELS), MOST_PANEL_ZOOM)
+        if closer >= WORTH_A_CLOSER_LOOK * zoom and (spare := spare - panel.area * closer**2) >= 0:
+            most = 30 + round(panel.area * closer**2 / (2 * PIXELS_A_FEATURE))
+            parts.append(_extract(picture, panel, closer, most, octaves=1 + round(math.log2(closer / zoom))))
     if len(parts) == 1:
         return parts[0]
     return Features(np.concatenate([p.points for p in parts]), np.concatenate([p.descriptors for p in parts]))

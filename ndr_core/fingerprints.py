@@ -25,8 +25,6 @@ from ndr_core.texture import as_bytes, histogram_of
 from ndr_core.words import SPAN, Words, pack_places, quantize
 from ndr_core.work_pixels import store_pixels
 
-# Enough for a three-by-three collage.
-MOST_PANELS = 9
 
 
 @dataclass(frozen=True)
@@ -47,7 +45,7 @@ class Description:
 
 
 def describe_image(picture: Pyramid, model: Model) -> Description:
-    panels = find_panels(picture.grey, MOST_PANELS)
+    panels = find_panels(picture.grey)
     words = quantize(image_features(picture, panels), model.codebook, model.context)
     return Description(picture, words, sketch(picture, panels, model))
 
@@ -55,7 +53,7 @@ def describe_image(picture: Pyramid, model: Model) -> Description:
 def describe_work(picture: Pyramid, model: Model) -> Description:
     """A work's largest panel is what is left of it on a page of its own ground's colour."""
     words = quantize(work_features(picture), model.codebook, model.context)
-    return Description(picture, words, sketch(picture, find_panels(picture.grey, 1), model))
+    return Description(picture, words, sketch(picture, find_panels(picture.grey)[:1], model))
 
 
 def sketch(picture: Pyramid, panels: list[Box], model: Model) -> Sketches:

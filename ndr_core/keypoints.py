@@ -16,7 +16,7 @@ BASE_BLUR = 1.15
 # In grey levels. Low, because the strongest are chosen afterwards, and smooth pictures have no others.
 FAINTEST = 0.35
 # A blob whose curvatures differ by more than this ratio lies on an edge, along which it would slide.
-EDGE_RATIO = 12.0
+EDGE_RATIO = 20.0
 # An octave narrower than this holds no blob with room for its patch.
 LEAST_SIDE = 12
 # Large blobs outlast blur and shrinking, so they are preferred by this power of their size.

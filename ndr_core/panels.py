@@ -20,12 +20,21 @@ SOLID = np.ones((5, 5), np.uint8)
 LEAST_SIDE = 14
 # A panel that fills this much of the picture is the picture.
 WHOLE = 0.95
+# For each screen: enough for a gallery of four by three.
+MOST_PANELS = 12
+# A screen is at least this wide, and this many times as long. The cap bounds the time that one image takes.
+SCREEN_WIDTH, SCREEN_SHAPE, MOST_SCREENS = 360, 2.0, 8
 
 
-def find_panels(grey: Bytes, most: int) -> list[Box]:
+def screens(grey: Bytes) -> float:
+    """How many screens long a page is, from 1. Each gets the attention that a whole picture would."""
+    return min(MOST_SCREENS, max(1.0, max(grey.shape) / (SCREEN_SHAPE * max(SCREEN_WIDTH, min(grey.shape)))))
+
+
+def find_panels(grey: Bytes) -> list[Box]:
     """The largest solid patches that stand apart on the commonest grey, largest first."""
-    height, width = grey.shape
-    step = max(1.0, math.sqrt(grey.size / SAMPLES))
+    (height, width), length = grey.shape, screens(grey)
+    step = max(1.0, math.sqrt(grey.size / (SAMPLES * length)))
     columns, rows = max(1, round(width / step)), max(1, round(height / step))
     samples = cv2.resize(grey, (columns, rows), interpolation=cv2.INTER_NEAREST_EXACT)
     counts = cv2.calcHist([samples], [0], None, [256], [0, 256]).ravel()
@@ -43,4 +52,4 @@ def find_panels(grey: Bytes, most: int) -> list[Box]:
         for x, y, w, h in map(cv2.boundingRect, outlines)
         if min(w, h) >= LEAST_SIDE and w * h < WHOLE * samples.size
     ]
-    return sorted(panels, key=lambda box: -box.area)[:most]
+    return sorted(panels, key=lambda box: -box.area)[: round(MOST_PANELS * length)]

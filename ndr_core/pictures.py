@@ -22,6 +22,8 @@ FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "AVIF", "HEIF", "TIFF", "BMP")
 MAX_PIXELS = 170_000_000
 # No stage looks at more pixels than this, so larger pictures are reduced by a whole factor as they are decoded.
 ENOUGH_PIXELS = 600_000
+# But a tall page keeps this width, or the small pictures on it would be lost.
+ENOUGH_SIDE = 640
 # Ink on transparency that is lighter than this would vanish on white, so it is shown on black.
 LIGHT_INK = 235
 
@@ -99,7 +101,7 @@ def _load_upright(image: Image.Image, mode: str) -> tuple[int, int]:
 
 
 def _spare_factor(image: Image.Image) -> int:
-    return int(math.sqrt(image.width * image.height / ENOUGH_PIXELS))
+    return int(min(math.sqrt(image.width * image.height / ENOUGH_PIXELS), min(image.size) / ENOUGH_SIDE))
 
 
 def _flattened(image: Image.Image, mode: str) -> Image.Image:

@@ -31,17 +31,17 @@ class Pool(ExitStack):
     def __init__(self, jobs: int | None, items: int) -> None:
         super().__init__()
         cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-        self._jobs = min(jobs or cores, items // WORTH_A_PROCESS)
+        self.jobs = max(1, min(jobs or cores, items // WORTH_A_PROCESS))
         self._maps = 0
         self.folder = Path(self.enter_context(tempfile.TemporaryDirectory(prefix="ndr-", ignore_cleanup_errors=True)))
-        if self._jobs > 1:
+        if self.jobs > 1:
             # OpenCV's threads do not survive a fork.
-            self._executor = ProcessPoolExecutor(self._jobs, multiprocessing.get_context("spawn"), _start_process)
+            self._executor = ProcessPoolExecutor(self.jobs, multiprocessing.get_context("spawn"), _start_process)
             self.callback(self._executor.shutdown, cancel_futures=True)
 
     def map(self, task: Callable[[_Item], _Result], items: Sequence[_Item]) -> Iterator[_Result]:
         """The task is pickled once, so it may carry a model."""
-        if self._jobs <= 1:
+        if self.jobs == 1:
             yield from map(task, items)
             return
         self._maps += 1
@@ -51,7 +51,7 @@ class Pool(ExitStack):
         try:
             for start in range(0, len(items), BATCH):
                 running.append(self._executor.submit(_run, path, items[start : start + BATCH]))
-                if len(running) > 8 * self._jobs:
+                if len(running) > 8 * self.jobs:
                     yield from running.popleft().result()
             while running:
                 yield from running.popleft().result()

@@ -7,12 +7,18 @@ from dataclasses import dataclass
 import numpy as np
 
 from ndr_core.alignment import COARSE, FINE, MIDDLE, Alignment, Comparison
-from ndr_core.arrays import Floats
-from ndr_core.evidence import summarise
+from ndr_core.arrays import Array
+from ndr_core.evidence import Evidence, block_traits
 from ndr_core.judges import Judge
 from ndr_core.proposals import Proposal
 
-STAGES = 4
+# A match needs this confidence.
+CONFIDENCE = 0.9
+_NEEDED = math.log(CONFIDENCE / (1 - CONFIDENCE))
+# For each stage, the log-odds below which a case is dismissed, and from which it is proven. An early stage
+# has seen less, so it must be surer.
+BOUNDS = ((-4.5, math.inf), (-4.0, 6.0), (-3.0, _NEEDED + 2), (_NEEDED, _NEEDED))
+STAGES = len(BOUNDS)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,50 +38,45 @@ class Verdict:
         return self.proven, self.stages, self.log_odds
 
 
-def hearings(proposal: Proposal, alignment: Alignment) -> Iterator[tuple[Floats, Comparison]]:
-    """All the evidence so far, after each stage. It ends early if the alignment becomes implausible.
-
-    Nothing in it depends on what else is registered.
-    """
-    evidence = np.array([math.log1p(proposal.inliers), proposal.distance], np.float32)
+def hearings(proposal: Proposal, alignment: Alignment) -> Iterator[tuple[Evidence, Comparison]]:
+    """All the evidence so far, after each stage. It ends early if the alignment becomes implausible."""
+    tables: tuple[Array, ...] = ()
     for level in (COARSE, MIDDLE, FINE):
         if (comparison := alignment.compare(level)) is None:
             return
-        evidence = np.concatenate([evidence, _sums(comparison, alignment)])
-        yield np.concatenate([evidence, _pose(alignment)], dtype=np.float32), comparison
+        tables += (_traits(comparison, alignment),)
+        yield Evidence(tables, np.array(_facts(proposal, alignment), np.float32)), comparison
     comparison, bend = alignment.compare_bent()
-    yield (
-        np.concatenate([evidence, _sums(comparison, alignment), _pose(alignment), [bend]], dtype=np.float32),
-        comparison,
-    )
+    facts = [*_facts(proposal, alignment), math.log(0.002 + bend)]
+    yield Evidence((*tables, _traits(comparison, alignment)), np.array(facts, np.float32)), comparison
 
 
 def verify(proposal: Proposal, alignment: Alignment, judges: Sequence[Judge]) -> Verdict:
-    proven, log_odds, stages, comparison = False, -math.inf, 0, None
-    for judge, (evidence, comparison) in zip(judges, hearings(proposal, alignment), strict=False):
-        log_odds, stages = float(judge.log_odds(evidence)), stages + 1
-        proven = log_odds >= judge.bounds[1]
-        if proven or log_odds < judge.bounds[0]:
+    verdict = Verdict(proven=False, log_odds=-math.inf, stages=0, alignment=alignment, comparison=None)
+    for stage, (evidence, comparison) in enumerate(hearings(proposal, alignment)):
+        log_odds, (low, high) = judges[stage].log_odds(evidence), BOUNDS[stage]
+        verdict = Verdict(proven=log_odds >= high, log_odds=log_odds, stages=stage + 1, alignment=alignment, comparison=comparison)
+        if not low <= log_odds < high:
             break
-    return Verdict(proven=bool(proven), log_odds=log_odds, stages=stages, alignment=alignment, comparison=comparison)
+    return verdict
 
 
-def _sums(comparison: Comparison, alignment: Alignment) -> Floats:
+def _traits(comparison: Comparison, alignment: Alignment) -> Array:
     (x, y, width, height), work = comparison.window, alignment.work.box
-    return summarise(comparison.blocks, x / work.width, y / work.height, width / work.width, height / work.height)
+    return block_traits(comparison.blocks, x / work.width, y / work.height, width / work.width, height / work.height)
 
 
-def _pose(alignment: Alignment) -> list[float]:
-    """A plain pose needs less proof: a free one can lay any simple shape on any other."""
+def _facts(proposal: Proposal, alignment: Alignment) -> list[float]:
+    """A plain pose needs less proof than a free one, which can lay any simple shape on any other."""
     mirrored, degrees = alignment.bearing()
+    off_square = abs((degrees + 45) % 90 - 45) / 90
     return [
+        math.log1p(proposal.inliers),
+        proposal.distance,
         math.sqrt(alignment.work_share),
         math.sqrt(alignment.image_share),
         math.log(min(alignment.pixels, 200_000)),
-        *(
-            math.log(0.004 + change)
-            for change in (alignment.stretch - 1, alignment.tilt, abs((degrees + 45) % 90 - 45) / 90)
-        ),
+        *(math.log(0.004 + change) for change in (alignment.stretch - 1, alignment.tilt, off_square)),
         math.log(alignment.stretch),
         alignment.tilt,
         abs(degrees) > 50,

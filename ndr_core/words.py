@@ -15,7 +15,7 @@ SPAN = 512
 # Stored sizes are this many to an octave, from the smallest, in the same units.
 SIZE_STEPS, SMALLEST_SIZE = 7.0, 0.25
 # A feature is indexed under one word, and looked up under this many.
-LOOKUPS = 4
+LOOKUPS = 5
 
 
 @dataclass(frozen=True)

@@ -9,9 +9,9 @@ import numpy as np
 from numpy.random import Generator
 
 from ndr_core.alignment import Alignment
-from ndr_core.arrays import Bytes, Floats, Matrix
+from ndr_core.arrays import Bytes, Matrix
 from ndr_core.blocks import ALONG, SEEN, SOFT, WORK_DETAIL
-from ndr_core.evidence import AGREES, FLAT
+from ndr_core.evidence import AGREES, FLAT, Evidence
 from ndr_core.files import read_picture
 from ndr_core.fingerprints import describe_image, describe_work, work_fingerprint
 from ndr_core.geometry import mapped, scaling
@@ -32,6 +32,8 @@ ALIGNED = 0.08
 DUPLICATE, DUPLICATE_BLOCKS = 0.55, 60
 # Longer than a matcher's, since the wrong proposals are what the judges learn from.
 LONG_PATIENCE = {Channel.LOCAL: 6.0, Channel.GLOBAL: 6.0}
+# Cases are collected down to far lower log-odds than a matcher goes on with.
+HOPELESS = -7.0
 
 
 @lru_cache(256)
@@ -45,7 +47,7 @@ class Case:
     repeat: int
     work: int
     is_copy: bool
-    evidence: list[Floats]  # After each stage that was heard.
+    evidence: list[Evidence]  # After each stage that was heard.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -108,10 +110,10 @@ def hear_copy(studio: Studio, model: Model, watchlist: SavedIndex, job: tuple[in
     def hear(proposal: Proposal, alignment: Alignment) -> Verdict:
         if proposal.id == photo and any(case.is_copy for case in cases):
             return _dismissed(alignment)
-        heard: list[Floats] = []
+        heard: list[Evidence] = []
         for stage, (evidence, _) in enumerate(hearings(proposal, alignment)):
-            heard.append(evidence.astype(np.float16))
-            if model.judges and model.judges[stage].log_odds(evidence) < model.judges[stage].bounds[0]:
+            heard.append(evidence)
+            if model.judges and model.judges[stage].log_odds(evidence) < HOPELESS:
                 break
         is_copy = proposal.id == photo and _is_aligned(alignment, copy.matrix @ scaling(alignment.work.density))
         if heard and (is_copy or proposal.id != photo):

@@ -146,7 +146,7 @@ def tone(copy: Copy, rng: Generator) -> Copy:
 
 
 def brighten(copy: Copy, rng: Generator) -> Copy:
-    return copy.showing(copy.grey * np.float32(rng.uniform(0.6, 1.35)))
+    return copy.showing(copy.grey * np.float32(rng.uniform(0.3, 1.35)))
 
 
 def negate(copy: Copy, rng: Generator) -> Copy:

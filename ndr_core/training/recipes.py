@@ -98,7 +98,7 @@ def edited(copy: Copy, rng: Generator, scenery: Scenery) -> Copy:
     if rng.random() < UNEDITED:
         side = max(copy.grey.shape) * between(rng, 0.4, 1.5)
         return edits.recompress(pick(rng, [copy, fitted(copy, side, side)]), rng, 60, 95)
-    shape, overlay, tone, setting = rng.random(4) < pick(rng, [0.15, 0.25, 0.55]) * np.array([1.4, 0.9, 1.2, 0.7])
+    shape, overlay, tone, setting = rng.random(4) < pick(rng, [0.15, 0.3, 0.6]) * np.array([1.4, 1.1, 1.2, 0.55])
     if not (shape or overlay or tone or setting):
         shape, overlay, tone, setting = np.arange(4) == rng.choice(4, p=[0.35, 0.15, 0.25, 0.25])
     for _ in range(pick(rng, [1, 1, 1, 2]) if shape else 0):

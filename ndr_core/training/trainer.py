@@ -21,6 +21,7 @@ from ndr_core.runtime import single_threaded
 from ndr_core.segments import SavedIndex, Segment
 from ndr_core.training import cases, judging, vocabulary
 from ndr_core.training.cases import Case, Studio
+from ndr_core.verification import STAGES
 
 Progress = Callable[[str, int, int], None]
 _Item, _Result = TypeVar("_Item"), TypeVar("_Result")
@@ -44,7 +45,8 @@ def train(photos: Sequence[Path], *, seed: int = 0, jobs: int | None = None, pro
         steps = _Steps(pool, progress or (lambda stage, done, total: None))
         chosen = _choose(steps, photos, rng)
         aside = max(4, len(chosen) // SCENERY_EVERY)
-        studio = Studio(photos=chosen[aside:], scenery=chosen[2:aside], backdrops=chosen[:2], seed=seed)
+        backdrops = max(1, aside // 6)
+        studio = Studio(photos=chosen[aside:], scenery=chosen[backdrops:aside], backdrops=chosen[:backdrops], seed=seed)
         model = _fit_channels(steps, studio, rng)
         return replace(model, judges=_fit_judges(steps, studio, model, rng))
 
@@ -111,12 +113,14 @@ def _fit_judges(steps: _Steps, studio: Studio, model: Model, rng: Generator) -> 
 
     jobs = list(product(photos, range(COPIES)))
     first = hear("Hearing first cases", model, jobs[:: max(1, len(jobs) // SCREENING_COPIES)])
-    model = replace(model, judges=judging.screening_judges(first, rng))
+    model = replace(model, judges=tuple(judging.screening_judge(first, stage, rng) for stage in range(STAGES)))
     heard = hear("Hearing cases", model, jobs)
     near_misses = Counter(case.photo for case in heard if not case.is_copy and len(case.evidence) > 2)
     hardest = sorted(photo for photo, _ in near_misses.most_common(round(len(photos) * HARD_SHARE)))
     heard += hear("Hearing hard cases", model, list(product(hardest, range(COPIES, COPIES + HARD_COPIES))))
-    steps.progress("Fitting judges", 0, 1)
-    judges = judging.final_judges(heard, rng)
-    steps.progress("Fitting judges", 1, 1)
-    return judges
+    judges = []
+    for stage in range(STAGES):
+        steps.progress("Fitting judges", stage, STAGES)
+        judges.append(judging.final_judge(heard, stage, steps.pool.jobs, rng))
+    steps.progress("Fitting judges", STAGES, STAGES)
+    return tuple(judges)

@@ -14,7 +14,6 @@ from ndr_core.context import Context, context_graph
 from ndr_core.descriptors import MIRROR
 from ndr_core.errors import NdrError
 from ndr_core.features import Features, image_features, work_features
-from ndr_core.fingerprints import MOST_PANELS
 from ndr_core.geometry import jacobian, mapped
 from ndr_core.keypoints import ANGLE, SIZE, X, Y
 from ndr_core.panels import find_panels
@@ -47,7 +46,7 @@ class Sample(NamedTuple):
 def sample_photo(studio: Studio, photo: int) -> Sample:
     work, copy = Pyramid(studio.work(photo)), studio.copy(photo, 0)
     features, image = work_features(work), Pyramid(copy.grey)
-    changes = differences(features, image_features(image, find_panels(image.grey, MOST_PANELS)), copy.matrix)
+    changes = differences(features, image_features(image, find_panels(image.grey)), copy.matrix)
     every = 1 + len(features.points) * len(studio.photos) // (3 * KMEANS_SAMPLE)
     return Sample(features.descriptors[::every].copy(), changes[:MOST_DIFFERENCES].copy(), histogram_of(work, work.box))
 
