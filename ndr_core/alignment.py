@@ -7,7 +7,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from ndr_core.arrays import Floats, Matrix, kernel
+from ndr_core.arrays import Array, Floats, Matrix, kernel
 from ndr_core.blocks import COLUMNS, PEAK, SEEN, band, correlate, find_shifts
 from ndr_core.geometry import Box, area_of, jacobian, mapped, overlap, project
 from ndr_core.motion import fit_field, fit_homography
@@ -84,7 +84,7 @@ class Alignment:
 
     def compare_bent(self) -> tuple[Comparison, float]:
         """Compares at the fine level under a smooth bend. Also returns the bend's size, as a share of the overlap."""
-        bend = np.zeros((1, 1, 2), np.float32)  # In shares of the window's sides.
+        bend: Array = np.zeros((1, 1, 2), np.float32)  # In shares of the window's sides.
         for level in (COARSE, MIDDLE, MIDDLE, FINE):
             grid, blocks, work = self._lay_out(level)
             rows, columns = (n * level.side for n in blocks.shape[:2])

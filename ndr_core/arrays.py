@@ -1,6 +1,9 @@
 """Names for array types, and the one way in which kernels are compiled."""
 
+import sys
+import zlib
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
@@ -16,9 +19,15 @@ Matrix = NDArray[np.float64]
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
+# Numba keeps a compiled kernel until its own file changes, although the kernel holds constants and code from other
+# files. So each is kept under a name that changes with any of them.
+_SOURCES = [(path.stat().st_mtime_ns, path.stat().st_size) for path in sorted(Path(__file__).parent.glob("*.py"))]
+BUILD = f"{zlib.crc32(repr((numba.__version__, sys.version, _SOURCES)).encode()):08x}"
+
 
 def kernel(function: _Function) -> _Function:
     """Compiles a function at its first call, and keeps the result on disk."""
+    function.__qualname__ += f"_{BUILD}"
     return cast("_Function", numba.njit(cache=True, fastmath=True, error_model="numpy", nogil=True)(function))
 
 

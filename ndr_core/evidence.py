@@ -17,6 +17,8 @@ from ndr_core.motion import solve
 FLAT = 0.35
 # A block agrees if its softened correlation is above this.
 AGREES = 0.65
+# It is telling if its correlation along its edge is above this.
+TELLING = 0.5
 TRAITS = 20
 # A trait spreads over about -2 to 2, and is kept as a byte in steps of one over this.
 STEPS = 24
@@ -25,6 +27,11 @@ STEPS = 24
 class Evidence(NamedTuple):
     tables: tuple[Array, ...]  # (blocks, TRAITS) int8, for each comparison so far.
     facts: Floats  # About the proposal and the pose.
+
+
+def telling_blocks(blocks: Floats) -> int:
+    """The number that agree in more than a plain edge."""
+    return int(np.count_nonzero((blocks[..., b.WORK_DETAIL] > FLAT) & (blocks[..., b.ALONG] > TELLING)))
 
 
 @kernel

@@ -26,7 +26,6 @@ from ndr_core.words import SPAN, Words, pack_places, quantize
 from ndr_core.work_pixels import store_pixels
 
 
-
 @dataclass(frozen=True)
 class Sketches:
     """The texture vector of each box, of which the first is the whole picture."""

@@ -28,7 +28,7 @@ class Judge:
 
 @kernel
 def count_kinds(table: Array, filters: Floats) -> tuple[Floats, Floats, Floats]:
-    """(2 * kinds,): the logarithm of each filter's total response, then its mean. Training also needs the steps to it."""
+    """The logarithm of each filter's total response, then its mean; and, for training, the traits and responses."""
     blocks, kinds = len(table), filters.shape[1]
     traits, totals = np.empty(table.shape, np.float32), np.zeros(kinds, np.float32)
     flat, stored = traits.ravel(), table.ravel()

@@ -55,7 +55,7 @@ class Matcher:
 
     def __init__(self, model: Model, channels: tuple[Channel, ...] = tuple(Channel)) -> None:
         self.model = model
-        self._patiences = {channel: PATIENCE[channel] for channel in channels}
+        self._patiences = {channel: patience for channel, patience in PATIENCE.items() if channel in channels}
         self._verify = partial(verify, judges=model.judges)
 
     def describe(self, data: bytes) -> DescribedWork:

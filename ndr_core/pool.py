@@ -18,7 +18,8 @@ from typing import Any, TypeVar
 from ndr_core.errors import NdrError
 from ndr_core.runtime import single_threaded
 
-_Item, _Result = TypeVar("_Item"), TypeVar("_Result")
+_Item = TypeVar("_Item")
+_Result = TypeVar("_Result")
 
 # A process takes as long to start as this many items take to do.
 WORTH_A_PROCESS = 100

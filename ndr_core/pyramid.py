@@ -50,7 +50,7 @@ class Pyramid:
 @kernel
 def _between_centres(matrix: Matrix, shrink: float) -> Matrix:
     """The same map onto a shrunk picture, for OpenCV, which puts whole numbers at pixel centres."""
-    out = matrix / matrix[2, 2]
+    out: Matrix = matrix / matrix[2, 2]
     for row in range(3):
         out[row, 2] += 0.5 * (out[row, 0] + out[row, 1])
     for row in range(2):

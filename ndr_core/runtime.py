@@ -7,6 +7,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from ndr_core.alignment import Alignment
+from ndr_core.arrays import BUILD
 from ndr_core.matcher import Matcher
 from ndr_core.motion import fit_field
 from ndr_core.pictures import decode
@@ -22,7 +23,7 @@ def single_threaded() -> None:
 
 def is_compiled() -> bool:
     """Whether numba's cache holds the last kernel that `warm_up` compiles."""
-    return any(Path(fit_field.stats.cache_path).glob("motion.fit_field-*.nbc"))  # type: ignore[attr-defined]
+    return any(Path(fit_field.stats.cache_path).glob(f"motion.fit_field_{BUILD}-*.nbc"))  # type: ignore[attr-defined]
 
 
 def warm_up(matcher: Matcher) -> None:

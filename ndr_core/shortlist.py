@@ -1,7 +1,7 @@
 """Puts an image's proposals to the judges, best first, until it is no longer worth it."""
 
 from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 
 from ndr_core.alignment import Alignment
 from ndr_core.fingerprints import Description
@@ -30,31 +30,29 @@ def hear_shortlist(
     verdicts: dict[int, Verdict] = {}
     proposers: defaultdict[int, set[Channel]] = defaultdict(set)
     pixels: dict[int, WorkPixels] = {}
-    sources = {
-        Channel.LOCAL: lambda: local_proposals(image.words, watchlist),
-        Channel.GLOBAL: lambda: global_proposals(image.sketches, watchlist, model.texture, MOST_GLOBAL),
-    }
     explained = False
-    for channel, proposals in sources.items():
-        patience = patiences.get(channel, 0)
-        for proposal in proposals() if patience else ():
-            if explained and proposal.votes < WEAK_VOTES and channel is Channel.LOCAL:
-                break
+    for channel, patience in patiences.items():
+        for proposal in _proposals(channel, image, watchlist, model):
             proposers[proposal.id].add(channel)
             earlier = verdicts.get(proposal.id)
-            if (earlier and earlier.proven) or (
-                explained and channel is Channel.GLOBAL and proposal.distance > WEAK_DISTANCE
-            ):
+            if earlier and earlier.proven:
                 continue
+            if explained and proposal.votes < WEAK_VOTES and proposal.distance > WEAK_DISTANCE:
+                break
             if not earlier:
                 pixels[proposal.id] = watchlist.pixels(proposal.id)
-            verdict = hear(
-                proposal, Alignment(pixels[proposal.id], image.picture, proposal.matrix, negative=proposal.negative)
-            )
+            alignment = Alignment(pixels[proposal.id], image.picture, proposal.matrix, negative=proposal.negative)
+            verdict = hear(proposal, alignment)
             if not earlier or verdict.rank > earlier.rank:
                 verdicts[proposal.id] = verdict
-            explained |= verdict.proven and verdict.alignment.image_share > EXPLAINED
+            explained |= verdict.proven and alignment.image_share > EXPLAINED
             patience -= 0 if verdict.proven else NEAR_MISS if verdict.stages > 1 else 1
             if patience <= 0:
                 break
     return {id: (verdict, proposers[id]) for id, verdict in verdicts.items()}
+
+
+def _proposals(channel: Channel, image: Description, watchlist: Index, model: Model) -> Iterable[Proposal]:
+    if channel is Channel.LOCAL:
+        return local_proposals(image.words, watchlist)
+    return global_proposals(image.sketches, watchlist, model.texture, MOST_GLOBAL)

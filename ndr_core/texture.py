@@ -65,12 +65,13 @@ class TextureSpace:
 
 def hash_codes(vectors: Array) -> Bits:
     """Eq. 7, for vectors that are already centred."""
-    return np.packbits(vectors <= 0, axis=1).view(np.uint64).ravel()
+    codes: Bits = np.packbits(vectors <= 0, axis=1).view(np.uint64).ravel()
+    return codes
 
 
 def as_bytes(vectors: Array) -> Array:
     """Vectors of at most unit length, in signed bytes."""
-    return np.rint(vectors * 127).astype(np.int8)
+    return np.asarray(np.rint(vectors * 127), np.int8)
 
 
 def histogram_of(picture: Pyramid, box: Box) -> Floats:

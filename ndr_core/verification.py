@@ -8,7 +8,7 @@ import numpy as np
 
 from ndr_core.alignment import COARSE, FINE, MIDDLE, Alignment, Comparison
 from ndr_core.arrays import Array
-from ndr_core.evidence import Evidence, block_traits
+from ndr_core.evidence import Evidence, block_traits, telling_blocks
 from ndr_core.judges import Judge
 from ndr_core.proposals import Proposal
 
@@ -19,6 +19,8 @@ _NEEDED = math.log(CONFIDENCE / (1 - CONFIDENCE))
 # has seen less, so it must be surer.
 BOUNDS = ((-4.5, math.inf), (-4.0, 6.0), (-3.0, _NEEDED + 2), (_NEEDED, _NEEDED))
 STAGES = len(BOUNDS)
+# Judges never see blank pictures, so nothing is proven without this many telling blocks in some stage.
+LEAST_SUBSTANCE = 4
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -53,9 +55,15 @@ def hearings(proposal: Proposal, alignment: Alignment) -> Iterator[tuple[Evidenc
 
 def verify(proposal: Proposal, alignment: Alignment, judges: Sequence[Judge]) -> Verdict:
     verdict = Verdict(proven=False, log_odds=-math.inf, stages=0, alignment=alignment, comparison=None)
+    substance = 0
     for stage, (evidence, comparison) in enumerate(hearings(proposal, alignment)):
         log_odds, (low, high) = judges[stage].log_odds(evidence), BOUNDS[stage]
-        verdict = Verdict(proven=log_odds >= high, log_odds=log_odds, stages=stage + 1, alignment=alignment, comparison=comparison)
+        substance = max(substance, telling_blocks(comparison.blocks))
+        if substance < LEAST_SUBSTANCE:
+            log_odds = min(log_odds, 0)
+        verdict = Verdict(
+            proven=log_odds >= high, log_odds=log_odds, stages=stage + 1, alignment=alignment, comparison=comparison
+        )
         if not low <= log_odds < high:
             break
     return verdict

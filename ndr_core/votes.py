@@ -54,7 +54,7 @@ def probe(
     near, count = np.empty(total + touched + 1, np.int64), 0
     for i, signature in enumerate(signatures.ravel()):
         word = words[i // words.shape[1], i % words.shape[1]]
-        first, end = np.int64(starts[word]), np.int64(starts[word + 1])
+        first, end = int(np.int64(starts[word])), int(np.int64(starts[word + 1]))
         for start in range(first, end, 64):
             passed = np.uint64(0)
             for j in range(min(64, end - start)):

@@ -44,7 +44,7 @@ def between(rng: Generator, low: float, high: float) -> float:
 
 
 def any_grey(rng: Generator) -> int:
-    return int(rng.choice([0, 255, rng.integers(256), rng.integers(256)]))
+    return int(rng.choice([0, 255, int(rng.integers(256)), int(rng.integers(256))]))
 
 
 def resized(copy: Copy, width: float, height: float) -> Copy:

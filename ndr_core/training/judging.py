@@ -36,11 +36,15 @@ def final_judge(cases: Sequence[Case], stage: int, jobs: int, rng: Generator) ->
 
 
 def calibration(log_odds: Array, is_copy: Array, weights: Array) -> tuple[float, float]:
-    """Platt's scale and offset, under which the log-odds are right on average. With few cases they stay near 1 and 0."""
+    """Platt's scale and offset, which make the log-odds right on average. Few cases leave them near 1 and 0."""
     signs = np.where(is_copy, 1, -1)
 
     def loss(guess: Array) -> float:
-        return float(-weights @ special.log_expit(signs * (guess[0] * log_odds + guess[1])) + 10 * (guess[0] - 1) ** 2 + guess[1] ** 2)
+        return float(
+            -weights @ special.log_expit(signs * (guess[0] * log_odds + guess[1]))
+            + 10 * (guess[0] - 1) ** 2
+            + guess[1] ** 2
+        )
 
     scale, offset = optimize.minimize(loss, [1, 0]).x.tolist()
     return scale, offset
@@ -52,4 +56,8 @@ def _labelled(cases: Sequence[Case], stage: int) -> tuple[list[Evidence], Array,
         raise NdrError("these photos are too few or too plain to train on: give more varied ones.")
     crowd = Counter((case.photo, case.repeat) for case in heard if not case.is_copy)
     weights = [1 if case.is_copy else min(1, MOST_WEIGHT / crowd[case.photo, case.repeat]) for case in heard]
-    return [case.evidence[stage] for case in heard], np.array([case.is_copy for case in heard]), np.array(weights, float)
+    return (
+        [case.evidence[stage] for case in heard],
+        np.array([case.is_copy for case in heard]),
+        np.array(weights, float),
+    )

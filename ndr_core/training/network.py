@@ -19,16 +19,21 @@ STEPS_A_CASE, MOST_STEPS = 0.5, 5000
 DECAY, JITTER = 0.1, 0.15
 
 
-def fit_judge(evidence: Sequence[Evidence], is_copy: Array, weights: Array, networks: int, jobs: int, rng: Generator) -> Judge:
+def fit_judge(
+    evidence: Sequence[Evidence], is_copy: Array, weights: Array, networks: int, jobs: int, rng: Generator
+) -> Judge:
     """The mean of several networks, since one alone is too sure of itself where cases are few."""
     tables = [
-        (np.concatenate(column), np.cumsum([0, *map(len, column)])) for column in zip(*(e.tables for e in evidence), strict=True)
+        (np.concatenate(column), np.cumsum([0, *map(len, column)]))
+        for column in zip(*(e.tables for e in evidence), strict=True)
     ]
     facts = np.array([e.facts for e in evidence])
     mean, spread = facts.mean(0), facts.std(0) + np.float32(0.02)
     data = tables, (facts - mean) / spread, is_copy.astype(np.float32), weights / weights.sum()
     with ThreadPoolExecutor(jobs) as threads:
-        filters, firsts, biases, votes, priors = zip(*threads.map(lambda own: _fit(*data, own), rng.spawn(networks)), strict=True)
+        filters, firsts, biases, votes, priors = zip(
+            *threads.map(lambda own: _fit(*data, own), rng.spawn(networks)), strict=True
+        )
     # Side by side, each network reads the counts of its own filters, and all read the facts.
     counted = 2 * KINDS * len(tables)
     on_counts = [block_diag(*(first[row : row + KINDS] for first in firsts)) for row in range(0, counted, KINDS)]
@@ -42,7 +47,9 @@ def fit_judge(evidence: Sequence[Evidence], is_copy: Array, weights: Array, netw
     )
 
 
-def _fit(tables: list[tuple[Array, Ints]], facts: Floats, labels: Floats, chances: Array, rng: Generator) -> list[Floats]:
+def _fit(
+    tables: list[tuple[Array, Ints]], facts: Floats, labels: Floats, chances: Array, rng: Generator
+) -> list[Floats]:
     """Minimises the cross-entropy by Adam, with weight decay. Cases are drawn in proportion to their chances."""
     width, steps = 2 * KINDS * len(tables) + facts.shape[1], min(MOST_STEPS, round(STEPS_A_CASE * len(facts)) + 100)
     filters = rng.standard_normal((len(tables), TRAITS, KINDS), np.float32) / TRAITS**0.5
@@ -53,7 +60,9 @@ def _fit(tables: list[tuple[Array, Ints]], facts: Floats, labels: Floats, chance
     means, squares = ([np.zeros_like(p) for p in parameters] for _ in range(2))
     for step, batch in enumerate(rng.choice(len(facts), (steps, BATCH), p=chances), 1):
         noisy = facts[batch] + JITTER * rng.standard_normal((BATCH, facts.shape[1]), np.float32)
-        counts, slopes = zip(*(forward(*table, batch, own) for table, own in zip(tables, filters, strict=True)), strict=True)
+        counts, slopes = zip(
+            *(forward(*table, batch, own) for table, own in zip(tables, filters, strict=True)), strict=True
+        )
         x = np.hstack([*counts, noisy])
         activity = np.maximum(x @ first + biases, 0)
         error = ((1 + np.tanh((activity @ votes + prior) / 2)) / 2 - labels[batch]) / BATCH

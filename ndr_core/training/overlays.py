@@ -76,7 +76,7 @@ def logo(copy: Copy, rng: Generator) -> Copy:
     if rng.random() < 0.6:
         cover[y : y + high, x : x + wide] = 255
         copy = inked(copy, cover, abs(235 - ink), opacity)
-    cover[y : y + high, x : x + wide] = plate.resize((wide, high), Image.Resampling.LANCZOS)
+    cover[y : y + high, x : x + wide] = np.asarray(plate.resize((wide, high), Image.Resampling.LANCZOS))
     return inked(copy, cover, ink, opacity)
 
 

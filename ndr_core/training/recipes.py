@@ -25,7 +25,7 @@ UNEDITED = 0.12
 
 
 def pick(rng: Generator, items: Sequence[_Item]) -> _Item:
-    return items[rng.integers(len(items))]
+    return items[int(rng.integers(len(items)))]
 
 
 def original(grey: Bytes) -> Copy:

@@ -24,7 +24,8 @@ from ndr_core.training.cases import Case, Studio
 from ndr_core.verification import STAGES
 
 Progress = Callable[[str, int, int], None]
-_Item, _Result = TypeVar("_Item"), TypeVar("_Result")
+_Item = TypeVar("_Item")
+_Result = TypeVar("_Result")
 
 # Fewer photos cannot fill the codebook, and more add time and memory but little accuracy.
 LEAST_PHOTOS, MOST_PHOTOS = 50, 10_000
@@ -68,7 +69,7 @@ def _choose(steps: _Steps, photos: Sequence[Path], rng: Generator) -> list[Path]
     usable = [path for digest, path in sorted(by_digest.items()) if digest]
     if len(usable) < LEAST_PHOTOS:
         raise NdrError(
-            f"training needs {LEAST_PHOTOS} different photos, and {len(usable)} are usable: give more, at best thousands."
+            f"training needs {LEAST_PHOTOS} different photos, not {len(usable)}: give more, at best thousands."
         )
     return [usable[i] for i in rng.permutation(len(usable))[:MOST_PHOTOS]]
 

@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from ndr_core.errors import NdrError
-from workers.cli import alerts, crawl, demo, scan, service, status, train, works
+from workers.cli import alerts, compare, crawl, demo, scan, service, status, train, works
 from workers.text import first_line, printable
 
 
@@ -65,6 +65,7 @@ def main() -> None:
 
 for command in (
     scan.scan,
+    compare.compare,
     service.up,
     works.register,
     crawl.ingest,

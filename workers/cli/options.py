@@ -28,5 +28,6 @@ wait = click.option("--wait", is_flag=True, help="Return only when nothing is pe
 kafka = click.option("--kafka", metavar="HOST:PORT", help="Kafka's address, or several with commas.")
 port = click.option("--port", type=int, metavar="P", help="The HTTP port.  [default: 8470]")
 jobs = click.option("--jobs", type=click.IntRange(min=1), metavar="N", help="Processes to use.  [default: all cores]")
+model = click.option("--model", type=PATH, envvar="NDR_MODEL", help="A model from `ndr train`.")
 owner_filter = click.option("--owner", metavar="NAME", callback=owner_name, help="Only this owner's.")
 output_format = click.option("--format", "output_format", type=FORMATS, default="table", show_default=True)

@@ -49,6 +49,13 @@ def remark(message: str) -> None:
     tqdm.write(printable(message), file=sys.stderr)
 
 
+def announce_compiling() -> None:
+    from ndr_core.runtime import is_compiled
+
+    if not is_compiled():
+        remark("Compiling the matcher for this machine. This happens once, and takes up to a minute.")
+
+
 def progress(description: str, total: int | None, unit: str) -> "tqdm[NoReturn]":
     """A progress bar, shown only on a terminal, and wiped when done."""
     from tqdm import tqdm

@@ -1,0 +1,74 @@
+"""False alerts on a crawl that holds no copy at all.
+
+    python benchmarks/innocents.py PHOTOS [--images 50000] [--works 1000] [--marks]
+
+The photos must hold no duplicates. Some become works, and the crawl is made from the others by the project's own
+edits. With --marks, a quarter of both carry a logo, watermark, frame, template or backdrop that others share.
+"""
+
+import argparse
+from functools import partial
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from ndr_core import Matcher, Model, Segment
+from ndr_core.files import find_pictures
+from ndr_core.pool import Pool
+from ndr_core.runtime import warm_up
+from ndr_core.segments import SavedIndex
+from ndr_core.training.cases import Studio, load
+
+SCENERY = 100
+
+
+class Unmarked(Studio):
+    def work(self, photo):
+        return load(self.photos[photo])
+
+
+def as_file(grey):
+    return cv2.imencode(".png", grey)[1].tobytes()
+
+
+def describe(matcher, studio, photo):
+    return matcher.describe(as_file(studio.work(photo)))
+
+
+def check(matcher, studio, watchlist, job):
+    return matcher.check(as_file(studio.copy(*job).grey), watchlist.index).matches
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("photos", type=Path)
+    parser.add_argument("--images", type=int, default=50_000)
+    parser.add_argument("--works", type=int, default=1000)
+    parser.add_argument("--marks", action="store_true")
+    parser.add_argument("--seed", type=int, default=1)
+    args = parser.parse_args()
+    found = find_pictures([args.photos])
+    photos = [found[i] for i in np.random.default_rng(args.seed).permutation(len(found))]
+    innocents = len(photos) - SCENERY - args.works
+    if innocents < 1:
+        parser.error(f"{len(photos)} photos are too few for {args.works} works and {SCENERY} of scenery")
+    kind, matcher = Studio if args.marks else Unmarked, Matcher(Model.load())
+    studio = kind(photos=photos[SCENERY:], scenery=photos[20:SCENERY], backdrops=photos[:20], seed=args.seed)
+    jobs = [(args.works + i % innocents, i // innocents) for i in range(args.images)]
+    warm_up(matcher)
+    pairs = []
+    with Pool(None, args.images) as pool:
+        works = enumerate(pool.map(partial(describe, matcher, studio), range(args.works)))
+        segment = Segment.build((id, work.fingerprint) for id, work in works if work.protectable)
+        task = partial(check, matcher, studio, SavedIndex(segment, pool.folder / "watchlist"))
+        for (photo, repeat), matches in zip(jobs, pool.map(task, jobs), strict=True):
+            for match in matches:
+                print(f"{match.score:.3f} edit {repeat} of {studio.photos[photo]} ~ {studio.photos[match.work]}")
+                pairs.append((photo, match.work))
+    print(f"{len(pairs)} false alerts in {args.images:,} images, from {len(set(pairs))} pairs of photos:", end=" ")
+    print(f"{1e5 * len(pairs) / args.images:.0f} per 100,000")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,78 @@
+import numpy as np
+import pytest
+
+from ndr_core import qoss, texture
+from ndr_core.panels import find_panels
+from ndr_core.pyramid import Pyramid
+from tests.unit.matcher.photos import grey, page, photo
+
+
+def vector_of(pixels, model):
+    picture = Pyramid(np.ascontiguousarray(pixels))
+    return model.texture.project(texture.histogram_of(picture, picture.box)[None])
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_texture_histogram(seed):
+    pixels = np.random.default_rng(seed).uniform(0, 255, (texture.SIDE + 1,) * 2).astype(np.float32)
+    dx, dy = np.diff(pixels[1:] + pixels[:-1], axis=1), np.diff(pixels[:, 1:] + pixels[:, :-1], axis=0)
+    off_axis = np.abs((np.arctan2(dy, dx)[..., None] - np.arange(8) * np.pi / 4 + np.pi) % (2 * np.pi) - np.pi)
+    shares = np.hypot(dx, dy)[..., None] * np.sin(np.maximum(0, np.pi / 4 - off_axis))
+    tents = np.maximum(0, 1 - np.abs((np.arange(texture.SIDE) + 0.5) * 8 / texture.SIDE - 0.5 - np.arange(8)[:, None]))
+    expected = np.einsum("ay,bx,yxk->abk", tents, tents, shares).ravel()
+    assert texture.texture_histogram(pixels) == pytest.approx(np.sqrt(expected / expected.sum()), abs=1e-4)
+
+
+@pytest.mark.parametrize("view", range(8))
+def test_each_turn_and_mirror_is_one_view(view, model):
+    work = grey("chelsea.png")
+    copy = work[:: -1 if view & 2 else 1, :: -1 if view & 1 else 1]
+    views = model.texture.all_views(vector_of(copy.T if view & 4 else copy, model))
+    distances = np.linalg.norm(views - vector_of(work, model), axis=1)
+    assert distances.argmin() == view
+    assert distances.min() < 0.2
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_rough_filter(seed):
+    rng = np.random.default_rng(seed)
+    queries, codes = (rng.integers(2**64, size=size, dtype=np.uint64) for size in (16, 300))
+    bits, distances = rng.integers(20, 30, 300, np.int32), np.bitwise_count(codes[:, None] ^ queries)
+    passed = np.flatnonzero(distances.min(1) <= bits)
+    expected = np.stack([passed, distances.argmin(1)[passed], distances.min(1)[passed]], axis=1)
+    assert qoss.rough_filter(queries, codes, bits).tolist() == expected.tolist()
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_shifting_ends_at_a_fixed_point_that_keeps_the_transformations(seed):
+    rng = np.random.default_rng(seed)
+    own, others = rng.normal(0, 0.3, (16, 64)), rng.normal(0, rng.uniform(0.2, 1.5, 64), (800, 64))
+    steps, survivors = qoss.shift_subspaces(own, others), [len(others)]
+    for axes, limit in steps:
+        assert np.linalg.norm(own @ axes.T, axis=1).max() <= limit
+        others = others[np.linalg.norm(others @ axes.T, axis=1) <= limit]
+        survivors.append(len(others))
+    assert survivors[0] > survivors[1] >= survivors[-2] == survivors[-1]
+
+
+def test_a_gate_passes_a_trimmed_copy_and_no_other_photo(model):
+    work = grey("coffee.png")
+    (vector,), picture = vector_of(work, model), Pyramid(work)
+    gate = qoss.build_gate(
+        model.texture, vector, model.texture.project(qoss.transformed_histograms(picture, picture.box))
+    )
+
+    def passes(pixels):
+        return qoss.passes_gate(vector_of(pixels, model)[0] - vector, gate.axes, gate.limits)
+
+    assert passes(work[12:-12, 20:-10])
+    assert not any(passes(grey(name)) for name in ("camera.png", "coins.png", "rocket.jpg"))
+
+
+def test_panels_are_the_photos_on_a_page():
+    sheet = page(1200, 800)
+    sheet.paste(photo("coffee.png").resize((300, 200)), (700, 300))
+    sheet.paste(photo("chelsea.png").resize((180, 120)), (200, 500))
+    first, second = find_panels(np.array(sheet.convert("L")))
+    assert first == pytest.approx((700, 300, 300, 200), abs=10)
+    assert second == pytest.approx((200, 500, 180, 120), abs=10)
