@@ -3,7 +3,8 @@
     python benchmarks/innocents.py PHOTOS [--images 50000] [--works 1000] [--marks]
 
 The photos must hold no duplicates. Some become works, and the crawl is made from the others by the project's own
-edits. With --marks, a quarter of both carry a logo, watermark, frame, template or backdrop that others share.
+edits. With --marks, a quarter of both carry a logo, watermark, frame, template or backdrop that others share, and
+some become smooth pictures, drawings or patterns.
 """
 
 import argparse
@@ -18,26 +19,34 @@ from ndr_core.files import find_pictures
 from ndr_core.pool import Pool
 from ndr_core.runtime import warm_up
 from ndr_core.segments import SavedIndex
+from ndr_core.training import recipes
 from ndr_core.training.cases import Studio, load
 
 SCENERY = 100
 
 
-class Unmarked(Studio):
-    def work(self, photo):
-        return load(self.photos[photo])
+def work(studio, marks, photo):
+    return studio.work(photo) if marks else load(studio.photos[photo])
+
+
+def image(studio, marks, photo, repeat):
+    def scenery(rng):
+        return recipes.original(load(recipes.pick(rng, studio.scenery)))
+
+    rng = np.random.default_rng([studio.seed, photo, 1 + repeat])
+    return recipes.edited(recipes.original(work(studio, marks, photo)), rng, scenery).grey
 
 
 def as_file(grey):
     return cv2.imencode(".png", grey)[1].tobytes()
 
 
-def describe(matcher, studio, photo):
-    return matcher.describe(as_file(studio.work(photo)))
+def describe(matcher, studio, marks, photo):
+    return matcher.describe(as_file(work(studio, marks, photo)))
 
 
-def check(matcher, studio, watchlist, job):
-    return matcher.check(as_file(studio.copy(*job).grey), watchlist.index).matches
+def check(matcher, studio, marks, watchlist, job):
+    return matcher.check(as_file(image(studio, marks, *job)), watchlist.index).matches
 
 
 def main():
@@ -53,15 +62,15 @@ def main():
     innocents = len(photos) - SCENERY - args.works
     if innocents < 1:
         parser.error(f"{len(photos)} photos are too few for {args.works} works and {SCENERY} of scenery")
-    kind, matcher = Studio if args.marks else Unmarked, Matcher(Model.load())
-    studio = kind(photos=photos[SCENERY:], scenery=photos[20:SCENERY], backdrops=photos[:20], seed=args.seed)
+    matcher = Matcher(Model.load())
+    studio = Studio(photos=photos[SCENERY:], scenery=photos[20:SCENERY], backdrops=photos[:20], seed=args.seed)
     jobs = [(args.works + i % innocents, i // innocents) for i in range(args.images)]
     warm_up(matcher)
     pairs = []
     with Pool(None, args.images) as pool:
-        works = enumerate(pool.map(partial(describe, matcher, studio), range(args.works)))
-        segment = Segment.build((id, work.fingerprint) for id, work in works if work.protectable)
-        task = partial(check, matcher, studio, SavedIndex(segment, pool.folder / "watchlist"))
+        works = enumerate(pool.map(partial(describe, matcher, studio, args.marks), range(args.works)))
+        segment = Segment.build((id, each.fingerprint) for id, each in works if each.protectable)
+        task = partial(check, matcher, studio, args.marks, SavedIndex(segment, pool.folder / "watchlist"))
         for (photo, repeat), matches in zip(jobs, pool.map(task, jobs), strict=True):
             for match in matches:
                 print(f"{match.score:.3f} edit {repeat} of {studio.photos[photo]} ~ {studio.photos[match.work]}")

@@ -36,7 +36,7 @@ def telling_blocks(blocks: Floats) -> int:
 
 @kernel
 def block_traits(blocks: Floats, left: float, top: float, width: float, height: float) -> Array:
-    """The traits of each block with detail in either picture. The table covers this box of a work whose sides are 1."""
+    """The traits of each block that the image shows. The table covers this box of a work whose sides are 1."""
     rows, columns, _ = blocks.shape
     out, count = np.empty((rows * columns, TRAITS), np.int8), 0
     curve, usual_gain = _usual_change(blocks)
@@ -44,7 +44,7 @@ def block_traits(blocks: Floats, left: float, top: float, width: float, height: 
         for column in range(columns):
             block = blocks[row, column]
             ours, theirs = block[b.WORK_DETAIL], block[b.IMAGE_DETAIL]
-            if not block[b.SEEN] or max(ours, theirs) <= FLAT:
+            if not block[b.SEEN]:
                 continue
             x, y = 2 * (left + width * (column + 0.5) / columns) - 1, 2 * (top + height * (row + 0.5) / rows) - 1
             gain, tone = np.log((theirs + 0.1) / (ours + 0.1)) - usual_gain, block[b.WORK_MEAN] / 128 - 1

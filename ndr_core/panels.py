@@ -5,7 +5,7 @@ import math
 import cv2
 import numpy as np
 
-from ndr_core.arrays import Bytes
+from ndr_core.arrays import Array, Bytes
 from ndr_core.geometry import Box
 
 # The picture is read at about this many scattered pixels, unblurred, so that paper shows between letters.
@@ -45,11 +45,25 @@ def find_panels(grey: Bytes) -> list[Box]:
         return []
     ink = (np.abs(np.arange(256) - paper) > PAPER_TOLERANCE).astype(np.uint8)
     solid = cv2.morphologyEx(cv2.LUT(samples, ink), cv2.MORPH_OPEN, SOLID)
-    outlines, _ = cv2.findContours(solid, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
+    patches = _patches(solid)
+    if len(patches) == 1 and patches[0].area >= WHOLE * solid.size and (inside := _inside_frame(solid)):
+        x, y, w, h = map(int, inside)
+        patches = [inside, *(box._replace(x=box.x + x, y=box.y + y) for box in _patches(solid[y : y + h, x : x + w]))]
     across, down = width / columns, height / rows
     panels = [
         Box(x * across, y * down, w * across, h * down)
-        for x, y, w, h in map(cv2.boundingRect, outlines)
-        if min(w, h) >= LEAST_SIDE and w * h < WHOLE * samples.size
+        for x, y, w, h in patches
+        if min(w, h) >= LEAST_SIDE and w * h < WHOLE * solid.size
     ]
     return sorted(panels, key=lambda box: -box.area)[: round(MOST_PANELS * length)]
+
+
+def _patches(mask: Array) -> list[Box]:
+    outlines, _ = cv2.findContours(mask, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
+    return [Box(*cv2.boundingRect(outline)) for outline in outlines]
+
+
+def _inside_frame(solid: Array) -> Box | None:
+    """The paper within a frame, if that is most of the picture."""
+    paper = max(_patches(1 - solid), key=lambda box: box.area, default=None)
+    return paper if paper and paper.area > solid.size / 2 else None

@@ -41,10 +41,10 @@ def looks_like_picture(path: Path) -> bool:
     try:
         with warnings.catch_warnings(action="ignore"), Image.open(path, formats=FORMATS):
             return True
-    except UnidentifiedImageError:
-        return False
-    except Exception:  # It may be a picture that cannot be opened, and reading it will say why.
+    except Image.DecompressionBombError:
         return True
+    except Exception:  # Decoders raise many kinds of error for a file that only starts like a picture.
+        return False
 
 
 def decode(data: bytes) -> Picture:

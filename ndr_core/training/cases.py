@@ -21,7 +21,7 @@ from ndr_core.proposals import Channel, Proposal
 from ndr_core.pyramid import Pyramid
 from ndr_core.segments import SavedIndex
 from ndr_core.shortlist import PATIENCE, hear_shortlist
-from ndr_core.training import recipes
+from ndr_core.training import recipes, subjects
 from ndr_core.training.edits import Copy
 from ndr_core.verification import Verdict, hearings
 from ndr_core.work_pixels import VIEW_PIXELS, reduced
@@ -34,6 +34,10 @@ DUPLICATE, DUPLICATE_BLOCKS = 0.55, 60
 LONG_PATIENCE = {Channel.LOCAL: 6.0, Channel.GLOBAL: 6.0}
 # Cases are collected down to far lower log-odds than a matcher goes on with.
 HOPELESS = -7.0
+# The share of copies that lack their work's mark, and how often a scene gives its next frame instead of a copy.
+UNMARKED, NEXT_FRAME_EVERY = 0.25, 13
+# With more than this share of one grey, a photo is of an object on a plain ground, and has no depth to show.
+PLAIN_GROUND = 0.12
 
 
 @lru_cache(256)
@@ -60,13 +64,31 @@ class Studio:
     seed: int
 
     def work(self, photo: int) -> Bytes:
-        rng = np.random.default_rng([self.seed, photo])
-        marked = recipes.studio_work(recipes.original(load(self.photos[photo])), rng, self._backdrop)
-        return reduced(marked.grey, VIEW_PIXELS)
+        return self._bare_and_marked(photo)[1].grey
 
     def copy(self, photo: int, repeat: int) -> Copy:
-        rng = np.random.default_rng([self.seed, photo, 1 + repeat])
-        return recipes.edited(recipes.original(self.work(photo)), rng, self._scenery)
+        """Its map is from the work's pixels, though some copies come from the picture before it was marked."""
+        rng, (bare, marked) = np.random.default_rng([self.seed, photo, 1 + repeat]), self._bare_and_marked(photo)
+        if self.is_next_frame(photo, repeat):
+            return recipes.resaved(subjects.next_frame(recipes.original(marked.grey), rng), rng)
+        source = (
+            Copy(bare.grey, np.linalg.inv(marked.matrix)) if rng.random() < UNMARKED else recipes.original(marked.grey)
+        )
+        return recipes.edited(source, rng, self._scenery)
+
+    def is_next_frame(self, photo: int, repeat: int) -> bool:
+        """Whether this "copy" is really another photo from the same shoot, and so innocent."""
+        grey = load(self.photos[photo])
+        if (photo + repeat) % NEXT_FRAME_EVERY or np.bincount(grey.ravel() // 4).max() > PLAIN_GROUND * grey.size:
+            return False
+        return np.array_equal(self.work(photo), grey)
+
+    def _bare_and_marked(self, photo: int) -> tuple[Copy, Copy]:
+        rng = np.random.default_rng([self.seed, photo])
+        bare = recipes.subject(load(self.photos[photo]), rng)
+        marked = recipes.studio_work(bare, rng, self._backdrop)
+        view = reduced(marked.grey, VIEW_PIXELS)
+        return bare, marked.moved(view, scaling(*np.divide(view.shape, marked.grey.shape)[::-1]))
 
     def _scenery(self, rng: Generator) -> Copy:
         return recipes.original(load(recipes.pick(rng, self.scenery)))
@@ -105,7 +127,7 @@ def duplicates(model: Model, watchlist: SavedIndex, path: Path) -> set[int]:
 def hear_copy(studio: Studio, model: Model, watchlist: SavedIndex, job: tuple[int, int]) -> list[Case]:
     """Each case goes on until one of the model's judges, if it has any, dismisses it."""
     photo, repeat = job
-    copy, cases = studio.copy(photo, repeat), list[Case]()
+    copy, innocent, cases = studio.copy(photo, repeat), studio.is_next_frame(photo, repeat), list[Case]()
 
     def hear(proposal: Proposal, alignment: Alignment) -> Verdict:
         if proposal.id == photo and any(case.is_copy for case in cases):
@@ -115,8 +137,9 @@ def hear_copy(studio: Studio, model: Model, watchlist: SavedIndex, job: tuple[in
             heard.append(evidence)
             if model.judges and model.judges[stage].log_odds(evidence) < HOPELESS:
                 break
-        is_copy = proposal.id == photo and _is_aligned(alignment, copy.matrix @ scaling(alignment.work.density))
-        if heard and (is_copy or proposal.id != photo):
+        suspected = proposal.id == photo and not innocent
+        is_copy = suspected and _is_aligned(alignment, copy.matrix @ scaling(alignment.work.density))
+        if heard and (is_copy or not suspected):
             cases.append(Case(photo=photo, repeat=repeat, work=proposal.id, is_copy=is_copy, evidence=heard))
         return _dismissed(alignment)
 

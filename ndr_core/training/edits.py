@@ -119,19 +119,47 @@ def stretch(copy: Copy, rng: Generator) -> Copy:
 
 
 def keystone(copy: Copy, rng: Generator) -> Copy:
+    copy = bow(copy, rng) if rng.random() < 0.5 else copy
     corners = copy.box.corners().astype(np.float32)
     moved = corners + (corners.mean(0) - corners) * rng.uniform(0, 0.4, (4, 2)).astype(np.float32)
     return _on_plain_ground(copy, rng, np.asarray(cv2.getPerspectiveTransform(corners, moved), np.float64), whole=False)
 
 
-def bend(copy: Copy, rng: Generator) -> Copy:
-    """Creases, lenses and ripples, which stay near enough to the map that it is left as it is."""
-    height, width = copy.grey.shape
-    knots = int(rng.integers(3, 7))
-    field = rng.normal(0, rng.uniform(0.004, 0.022) * min(width, height), (knots, knots, 2)).astype(np.float32)
-    places = cv2.resize(field, (width, height), interpolation=cv2.INTER_CUBIC)
-    places = places + np.indices((height, width), np.float32)[::-1].transpose(1, 2, 0)
+def displaced(copy: Copy, field: Array) -> Copy:
+    """Moved by (rows, columns, 2) pixels, which are few enough that the map is left as it is."""
+    places = field.astype(np.float32) + np.indices(copy.grey.shape, np.float32)[::-1].transpose(1, 2, 0)
     return copy.showing(cv2.remap(copy.grey, places, None, cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE))
+
+
+def bend(copy: Copy, rng: Generator) -> Copy:
+    """Creases and ripples."""
+    knots = int(rng.integers(3, 7))
+    field = rng.normal(0, rng.uniform(0.004, 0.022) * min(copy.grey.shape), (knots, knots, 2)).astype(np.float32)
+    return displaced(copy, cv2.resize(field, copy.grey.shape[::-1], interpolation=cv2.INTER_CUBIC))
+
+
+def bow(copy: Copy, rng: Generator) -> Copy:
+    """A lens, a curled print, or a corner dragged in an editor: gentle, but no homography."""
+    y, x = np.mgrid[-1:1:16j, -1:1:16j]
+    terms = np.stack([x * y, x * x - 0.3, y * y - 0.3, x * (x * x + y * y - 1), y * (x * x + y * y - 1)], axis=2)
+    field = terms @ (rng.normal(0, between(rng, 0.004, 0.03), (5, 2)) * [[1.5], [0.5], [0.5], [0.3], [0.3]])
+    return displaced(copy, cv2.resize((field * copy.grey.shape[::-1]).astype(np.float32), copy.grey.shape[::-1]))
+
+
+def reshoot(copy: Copy, rng: Generator) -> Copy:
+    """A second photo of a flat picture: its raised rim moves against it, and the light is another."""
+    height, width = copy.grey.shape
+    rim = np.maximum.outer(np.abs(np.linspace(-1, 1, height)), np.abs(np.linspace(-1, 1, width))) > rng.uniform(
+        0.65, 0.92
+    )
+    copy = displaced(copy, rim[..., None] * rng.normal(0, between(rng, 0.002, 0.012) * max(height, width), 2))
+    copy = light(copy, rng) if rng.random() < 0.5 else brighten(copy, rng)
+    corners = copy.box.corners()
+    moved = corners + rng.normal(0, 0.02, (4, 2)) * (width, height)
+    matrix = cv2.getPerspectiveTransform(corners.astype(np.float32), moved.astype(np.float32))
+    return _on_plain_ground(
+        bow(copy, rng) if rng.random() < 0.3 else copy, rng, np.asarray(matrix, np.float64), whole=False
+    )
 
 
 def rescale(copy: Copy, rng: Generator) -> Copy:
@@ -202,7 +230,7 @@ def recompress(copy: Copy, rng: Generator, low: int = 6, high: int = 35) -> Copy
 
 
 # An edit that is listed twice is drawn twice as often.
-SHAPES: list[Edit] = [crop, crop, crop, flip, rotate, stretch, keystone, bend, rescale]
+SHAPES: list[Edit] = [crop, crop, crop, flip, rotate, stretch, keystone, keystone, bend, reshoot, rescale]
 TONES: list[Edit] = [
     *(tone, tone, brighten, negate, equalise, posterise, light, sharpen),
     *(blur, blur, grain, grain, dither, pixelate, recompress, recompress),

@@ -11,10 +11,10 @@ from ndr_core.arrays import Array, Floats, Ints, kernel
 from ndr_core.evidence import TRAITS, Evidence
 from ndr_core.judges import Judge, count_kinds
 
-KINDS, HIDDEN = 16, 24
+KINDS, HIDDEN = 24, 32
 BATCH, LEARNING_RATE = 96, 0.008
 # Steps for each case, and at most: more would only learn the cases by heart.
-STEPS_A_CASE, MOST_STEPS = 0.5, 5000
+STEPS_A_CASE, MOST_STEPS = 0.5, 9000
 # Both keep a judge from leaning on any one number, which an edit that it never saw might upset.
 DECAY, JITTER = 0.1, 0.15
 

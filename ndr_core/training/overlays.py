@@ -142,4 +142,16 @@ def lettered_page(rng: Generator, width: int, height: int) -> Bytes:
     return grey
 
 
-OVERLAYS: list[Edit] = [caption, caption, watermark, watermark, logo, stickers, stickers, scribble, border, frame]
+OVERLAYS: list[Edit] = [
+    caption,
+    caption,
+    watermark,
+    watermark,
+    logo,
+    stickers,
+    stickers,
+    stickers,
+    scribble,
+    border,
+    frame,
+]

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.random import Generator
 
 from ndr_core.arrays import Array, Bytes
-from ndr_core.training import edits, overlays
+from ndr_core.training import edits, overlays, subjects
 from ndr_core.training.edits import Copy, between, filling, fitted, shift, turning, warped
 
 # Returns an unrelated photo.
@@ -18,8 +18,8 @@ _Item = TypeVar("_Item")
 
 # The share of works that carry a studio's mark, and the number of studios: each mark is on about ten works.
 MARKED, STUDIOS = 0.25, 96
-# The share of other works that are only a detail of their photo, which makes for plainer pictures.
-DETAILS = 0.12
+# The share of photos that become another kind of picture, and of works that were photographed through glass.
+OTHER_SUBJECTS, GLAZED = 0.24, 0.05
 # The share of copies that are at most resized.
 UNEDITED = 0.12
 
@@ -93,11 +93,15 @@ def cut_out(copy: Copy, rng: Generator, scenery: Scenery) -> Copy:
 SETTINGS: list[Setting] = [page, page, collage, inset, photograph, blend, cut_out]
 
 
+def resaved(copy: Copy, rng: Generator) -> Copy:
+    side = max(copy.grey.shape) * between(rng, 0.4, 1.5)
+    return edits.recompress(pick(rng, [copy, fitted(copy, side, side)]), rng, 60, 95)
+
+
 def edited(copy: Copy, rng: Generator, scenery: Scenery) -> Copy:
     """Up to five edits, then a save as JPEG."""
     if rng.random() < UNEDITED:
-        side = max(copy.grey.shape) * between(rng, 0.4, 1.5)
-        return edits.recompress(pick(rng, [copy, fitted(copy, side, side)]), rng, 60, 95)
+        return resaved(copy, rng)
     shape, overlay, tone, setting = rng.random(4) < pick(rng, [0.15, 0.3, 0.6]) * np.array([1.4, 1.1, 1.2, 0.55])
     if not (shape or overlay or tone or setting):
         shape, overlay, tone, setting = np.arange(4) == rng.choice(4, p=[0.35, 0.15, 0.25, 0.25])
@@ -121,10 +125,15 @@ def _staged(copy: Copy, rng: Generator, scenery: Scenery) -> Copy:
     return cut_out(filling(copy, 380, 380), rng, scenery)
 
 
+def subject(grey: Bytes, rng: Generator) -> Copy:
+    """The photo, or a picture of another kind that is made from it."""
+    return original(pick(rng, subjects.SUBJECTS)(original(grey), rng).grey if rng.random() < OTHER_SUBJECTS else grey)
+
+
 def studio_work(copy: Copy, rng: Generator, scenery: Scenery) -> Copy:
     """The picture as registered: perhaps with a logo, watermark, frame, template or backdrop that others share."""
     if rng.random() >= MARKED:
-        return edits.crop(copy, rng) if rng.random() < DETAILS else copy
+        return _mixed(edits.light(copy, rng), scenery(rng), rng.uniform(0.8, 0.95)) if rng.random() < GLAZED else copy
     studio = int(rng.integers(STUDIOS))
     house_style = np.random.default_rng(studio)
     if studio < 16:

@@ -34,7 +34,7 @@ LEAST_SIDE = 48
 # One photo in this many is kept aside as scenery.
 SCENERY_EVERY = 25
 # Edited copies of each photo, and more for the share of photos that is most often mistaken for others.
-COPIES, HARD_COPIES, HARD_SHARE = 4, 12, 0.25
+COPIES, HARD_COPIES, HARD_SHARE = 6, 10, 0.25
 SCREENING_COPIES = 2000
 
 
@@ -109,14 +109,14 @@ def _fit_judges(steps: _Steps, studio: Studio, model: Model, rng: Generator) -> 
             case
             for heard in steps.each(stage, partial(cases.hear_copy, studio, model, watchlist), jobs)
             for case in heard
-            if case.is_copy or not (case.work in twins[case.photo] or case.photo in twins[case.work])
+            if case.work == case.photo or not (case.work in twins[case.photo] or case.photo in twins[case.work])
         ]
 
     jobs = list(product(photos, range(COPIES)))
     first = hear("Hearing first cases", model, jobs[:: max(1, len(jobs) // SCREENING_COPIES)])
     model = replace(model, judges=tuple(judging.screening_judge(first, stage, rng) for stage in range(STAGES)))
     heard = hear("Hearing cases", model, jobs)
-    near_misses = Counter(case.photo for case in heard if not case.is_copy and len(case.evidence) > 2)
+    near_misses = Counter(case.photo for case in heard if case.work != case.photo and len(case.evidence) > 2)
     hardest = sorted(photo for photo, _ in near_misses.most_common(round(len(photos) * HARD_SHARE)))
     heard += hear("Hearing hard cases", model, list(product(hardest, range(COPIES, COPIES + HARD_COPIES))))
     judges = []

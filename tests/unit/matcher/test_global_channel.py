@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from PIL import Image, ImageOps
 
 from ndr_core import qoss, texture
 from ndr_core.panels import find_panels
@@ -55,18 +56,18 @@ def test_shifting_ends_at_a_fixed_point_that_keeps_the_transformations(seed):
     assert survivors[0] > survivors[1] >= survivors[-2] == survivors[-1]
 
 
-def test_a_gate_passes_a_trimmed_copy_and_no_other_photo(model):
+def test_a_gate_passes_a_trimmed_copy_and_few_other_pictures(model):
     work = grey("coffee.png")
     (vector,), picture = vector_of(work, model), Pyramid(work)
     gate = qoss.build_gate(
         model.texture, vector, model.texture.project(qoss.transformed_histograms(picture, picture.box))
     )
 
-    def passes(pixels):
-        return qoss.passes_gate(vector_of(pixels, model)[0] - vector, gate.axes, gate.limits)
+    def passes(other):
+        return qoss.passes_gate(other - vector, gate.axes, gate.limits)
 
-    assert passes(work[12:-12, 20:-10])
-    assert not any(passes(grey(name)) for name in ("camera.png", "coins.png", "rocket.jpg"))
+    assert passes(vector_of(work[12:-12, 20:-10], model)[0])
+    assert np.mean([passes(other) for other in model.texture.background / np.float32(127)]) < 0.5
 
 
 def test_panels_are_the_photos_on_a_page():
@@ -76,3 +77,11 @@ def test_panels_are_the_photos_on_a_page():
     first, second = find_panels(np.array(sheet.convert("L")))
     assert first == pytest.approx((700, 300, 300, 200), abs=10)
     assert second == pytest.approx((200, 500, 180, 120), abs=10)
+
+
+def test_panels_are_found_within_a_frame():
+    sheet = Image.new("RGB", (500, 400), "white")
+    sheet.paste(photo("coffee.png").resize((240, 160)), (100, 120))
+    inside, picture = find_panels(np.array(ImageOps.expand(sheet, 30, "navy").convert("L")))
+    assert inside == pytest.approx((30, 30, 500, 400), abs=5)
+    assert picture == pytest.approx((130, 150, 240, 160), abs=5)

@@ -18,7 +18,7 @@ from tests.unit.matcher.photos import encoded, grey, line_drawing, photo
 )
 def test_every_format_gives_the_same_pixels(format, mode):
     data = encoded(photo("chelsea.png").convert(mode), format)
-    assert np.abs(decode(data).grey - grey("chelsea.png").astype(int)).mean() < 10
+    assert np.abs(decode(data).grey - grey("chelsea.png").astype(int)).mean() < (12 if mode == "P" else 4)
     assert preview(data, 100)[0].size == (100, 67)
 
 

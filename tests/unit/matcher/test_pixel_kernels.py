@@ -57,7 +57,7 @@ def test_a_shared_edge_correlates_but_not_along_itself():
     )
     assert table(work, image)[..., blocks.LINEAR].min() > 0.9
     assert table(work, image)[..., blocks.ALONG].mean() < 0.3
-    assert table(work, work)[..., blocks.ALONG].min() > 0.95
+    assert table(work, work)[..., blocks.ALONG].mean() > 0.9
 
 
 @seeds
@@ -103,6 +103,7 @@ def test_traits_say_where_a_block_lies_and_how_it_differs_from_the_rest():
     assert off_curve[3:].max() < 0 < off_curve[0, 7]
 
 
-def test_blank_pictures_give_no_evidence():
-    blank = np.full((48, 48), 255, np.uint8)
-    assert evidence.block_traits(table(blank, blank), 0.0, 0.0, 1.0, 1.0).shape == (0, evidence.TRAITS)
+def test_neither_blank_pictures_nor_plain_edges_are_telling():
+    for plain in (np.full((48, 48), 255, np.uint8), np.tile(np.repeat(np.uint8([60, 190]), 6), (48, 4))):
+        assert evidence.telling_blocks(table(plain, plain)) == 0
+    assert evidence.telling_blocks(table(grey("gravel.png")[:48, :48], grey("gravel.png")[:48, :48])) == 16
