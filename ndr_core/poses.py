@@ -18,6 +18,9 @@ POSES = 2
 FRAME_TOLERANCE = 0.5
 # A hit may miss its place by its own size, plus this share of its distance from the pose's centre, in each round.
 DRIFTS = (0.3, 0.12, 0.07)
+# In a repeating pattern each feature has this many hits or more, and such slack would take in wrong repeats.
+# So its first pose allows only this share of the drift.
+REPEATING, REPEATING_DRIFT = 2, 0.2
 # In the fit, a hit's own size and angle count as much as places this many sizes apart.
 FRAME_REACH = 2.5
 # Lighter poses are as common among unrelated pictures as among copies.
@@ -40,12 +43,14 @@ def best_poses(hits: Ints, weights: Floats, points: Floats, most: int) -> tuple[
         mirror = -1.0 if hits[start, KEY] & 2 else 1.0
         own, agree = pairs[start:end], inliers[start:end]
         _fill_pairs(own, hits[start:end], weights[start:end], points, mirror)
-        for _ in range(POSES):
-            if not _fit_pose(own, agree, pose):
-                break
+        features = 1 + np.count_nonzero(hits[start + 1 : end, FEATURE] != hits[start : end - 1, FEATURE])
+        for attempt in range(POSES):
+            leeway = REPEATING_DRIFT if attempt == 0 and end - start >= REPEATING * features else 1.0
+            if not _fit_pose(own, agree, pose, leeway):
+                continue
             votes, count = _tally(own, hits[start:end], agree, used)
             if count < 2 or votes <= max(LEAST_VOTES, scores[-1, 0]):
-                break
+                continue
             at, found = most - 1, min(most, found + 1)
             while at and scores[at - 1, 0] < votes:
                 keys[at], scores[at, 0], scores[at, 1] = (keys[at - 1], scores[at - 1, 0], scores[at - 1, 1])
@@ -75,7 +80,7 @@ def _fill_pairs(pairs: Matrix, hits: Ints, weights: Floats, points: Floats, mirr
 
 
 @kernel
-def _fit_pose(pairs: Matrix, inliers: Array, pose: Matrix) -> bool:
+def _fit_pose(pairs: Matrix, inliers: Array, pose: Matrix, leeway: float) -> bool:
     """Sets the pose and its inliers, from the best seed. False if no two pairs agree."""
     best, best_votes, ceiling = -1, 0.0, np.inf
     for _ in range(SEEDS):
@@ -89,26 +94,26 @@ def _fit_pose(pairs: Matrix, inliers: Array, pose: Matrix) -> bool:
         if seed < 0:
             break
         ceiling = pairs[seed, _WEIGHT] * (1 + (seed - 0.5) * 1e-9)
-        votes = _seed_votes(pairs, seed, inliers, pose)
+        votes = _seed_votes(pairs, seed, inliers, pose, leeway)
         if votes > max(best_votes, pairs[seed, _WEIGHT]):
             best, best_votes = seed, votes
     if best < 0:
         return False
-    _seed_votes(pairs, best, inliers, pose)
+    _seed_votes(pairs, best, inliers, pose, leeway)
     for drift in DRIFTS[1:]:
         x, y = _refit(pairs, inliers, pose)
-        if not _mark(pairs, pose, x, y, drift, inliers):
+        if not _mark(pairs, pose, x, y, drift * leeway, inliers):
             return False
     _refit(pairs, inliers, pose)
     return True
 
 
 @kernel
-def _seed_votes(pairs: Matrix, seed: int, inliers: Array, pose: Matrix) -> float:
+def _seed_votes(pairs: Matrix, seed: int, inliers: Array, pose: Matrix, leeway: float) -> float:
     x, y, a, b = pairs[seed, _X], pairs[seed, _Y], pairs[seed, _A], pairs[seed, _B]
     pose[0, 0], pose[0, 1], pose[0, 2] = a, -b, pairs[seed, _U] - a * x + b * y
     pose[1, 0], pose[1, 1], pose[1, 2] = b, a, pairs[seed, _V] - b * x - a * y
-    return _mark(pairs, pose, x, y, DRIFTS[0], inliers)
+    return _mark(pairs, pose, x, y, DRIFTS[0] * leeway, inliers)
 
 
 @kernel

@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 from numpy.random import Generator
 
-from ndr_core.alignment import Alignment
-from ndr_core.arrays import Bytes, Matrix
+from ndr_core.alignment import Alignment, Comparison
+from ndr_core.arrays import Array, Bytes, Matrix
 from ndr_core.blocks import ALONG, SEEN, SOFT, WORK_DETAIL
 from ndr_core.evidence import AGREES, FLAT, Evidence
 from ndr_core.files import read_picture
@@ -28,6 +28,8 @@ from ndr_core.work_pixels import VIEW_PIXELS, reduced
 
 # An alignment is the true one if it misses by less than this share of the overlap's diagonal.
 ALIGNED = 0.08
+# If a smaller share of detailed blocks agrees at every stage, the case shows no copy, even though the image holds one.
+LEAST_SUPPORT = 0.12
 # Photos are duplicates if this share, and this number, of their detailed blocks agree. A plain outline has too few.
 DUPLICATE, DUPLICATE_BLOCKS = 0.55, 60
 # Longer than a matcher's, since the wrong proposals are what the judges learn from.
@@ -108,9 +110,7 @@ def duplicates(model: Model, watchlist: SavedIndex, path: Path) -> set[int]:
 
     def hear(proposal: Proposal, alignment: Alignment) -> Verdict:
         for stage, (_, comparison) in enumerate(hearings(proposal, alignment)):
-            blocks = comparison.blocks[
-                (comparison.blocks[..., SEEN] > 0) & (comparison.blocks[..., WORK_DETAIL] > FLAT)
-            ]
+            blocks = _detailed(comparison)
             agreeing = (blocks[:, SOFT] > AGREES).sum()
             if agreeing < DUPLICATE * len(blocks) * (0.5 if stage < 2 else 1):
                 break
@@ -133,11 +133,14 @@ def hear_copy(studio: Studio, model: Model, watchlist: SavedIndex, job: tuple[in
         if proposal.id == photo and any(case.is_copy for case in cases):
             return _dismissed(alignment)
         heard: list[Evidence] = []
-        for stage, (evidence, _) in enumerate(hearings(proposal, alignment)):
+        support = 0.0
+        for stage, (evidence, comparison) in enumerate(hearings(proposal, alignment)):
             heard.append(evidence)
+            blocks = _detailed(comparison)
+            support = max(support, (blocks[:, SOFT] > AGREES).sum() / (len(blocks) + 4))
             if model.judges and model.judges[stage].log_odds(evidence) < HOPELESS:
                 break
-        suspected = proposal.id == photo and not innocent
+        suspected = proposal.id == photo and not innocent and support >= LEAST_SUPPORT
         is_copy = suspected and _is_aligned(alignment, copy.matrix @ scaling(alignment.work.density))
         if heard and (is_copy or not suspected):
             cases.append(Case(photo=photo, repeat=repeat, work=proposal.id, is_copy=is_copy, evidence=heard))
@@ -146,6 +149,12 @@ def hear_copy(studio: Studio, model: Model, watchlist: SavedIndex, job: tuple[in
     patiences = LONG_PATIENCE if model.judges else PATIENCE
     hear_shortlist(describe_image(Pyramid(copy.grey), model), watchlist.index, model, hear, patiences)
     return cases
+
+
+def _detailed(comparison: Comparison) -> Array:
+    return np.asarray(
+        comparison.blocks[(comparison.blocks[..., SEEN] > 0) & (comparison.blocks[..., WORK_DETAIL] > FLAT)]
+    )
 
 
 def _dismissed(alignment: Alignment) -> Verdict:

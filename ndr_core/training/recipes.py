@@ -136,7 +136,7 @@ def studio_work(copy: Copy, rng: Generator, scenery: Scenery) -> Copy:
         return _mixed(edits.light(copy, rng), scenery(rng), rng.uniform(0.8, 0.95)) if rng.random() < GLAZED else copy
     studio = int(rng.integers(STUDIOS))
     house_style = np.random.default_rng(studio)
-    if studio < 16:
-        return (_templated, _staged)[studio % 2](copy, house_style, scenery)
+    if studio < 15:
+        return (_templated, _staged, _templated)[studio % 3](copy, house_style, scenery)
     marks = [overlays.watermark, overlays.watermark, overlays.frame, overlays.caption, *[overlays.logo] * 4]
     return marks[studio % len(marks)](copy, house_style)
