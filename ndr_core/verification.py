@@ -14,6 +14,8 @@ from ndr_core.proposals import Proposal
 
 # A match needs this confidence.
 CONFIDENCE = 0.9
+# Calibration has too few cases to confirm more than this.
+MOST_CONFIDENCE = 0.999
 _NEEDED = math.log(CONFIDENCE / (1 - CONFIDENCE))
 # For each stage, the log-odds below which a case is dismissed, and from which it is proven. An early stage
 # has seen less, so it must be surer.
@@ -33,7 +35,7 @@ class Verdict:
 
     @property
     def confidence(self) -> float:
-        return (1 + math.tanh(self.log_odds / 2)) / 2
+        return min(MOST_CONFIDENCE, (1 + math.tanh(self.log_odds / 2)) / 2)
 
     @property
     def rank(self) -> tuple[bool, int, float]:

@@ -21,7 +21,7 @@ from ndr_core.proposals import Channel, Proposal
 from ndr_core.pyramid import Pyramid
 from ndr_core.segments import SavedIndex
 from ndr_core.shortlist import PATIENCE, hear_shortlist
-from ndr_core.training import recipes, subjects
+from ndr_core.training import edits, recipes, subjects
 from ndr_core.training.edits import Copy
 from ndr_core.verification import Verdict, hearings
 from ndr_core.work_pixels import VIEW_PIXELS, reduced
@@ -40,6 +40,8 @@ HOPELESS = -7.0
 UNMARKED, NEXT_FRAME_EVERY = 0.25, 13
 # With more than this share of one grey, a photo is of an object on a plain ground, and has no depth to show.
 PLAIN_GROUND = 0.12
+# One photo in this many is a print on a wall, whose work and copies are all separate photos of it.
+PRINT_EVERY = 16
 
 
 @lru_cache(256)
@@ -71,6 +73,9 @@ class Studio:
     def copy(self, photo: int, repeat: int) -> Copy:
         """Its map is from the work's pixels, though some copies come from the picture before it was marked."""
         rng, (bare, marked) = np.random.default_rng([self.seed, photo, 1 + repeat]), self._bare_and_marked(photo)
+        if photo % PRINT_EVERY == 0:
+            again = edits.reshoot(Copy(bare.grey, np.linalg.inv(marked.matrix)), rng)
+            return recipes.resaved(recipes.through_glass(again, rng, self._scenery), rng)
         if self.is_next_frame(photo, repeat):
             return recipes.resaved(subjects.next_frame(recipes.original(marked.grey), rng), rng)
         source = (
@@ -88,7 +93,11 @@ class Studio:
     def _bare_and_marked(self, photo: int) -> tuple[Copy, Copy]:
         rng = np.random.default_rng([self.seed, photo])
         bare = recipes.subject(load(self.photos[photo]), rng)
-        marked = recipes.studio_work(bare, rng, self._backdrop)
+        if photo % PRINT_EVERY:
+            marked = recipes.studio_work(bare, rng, self._backdrop)
+        else:
+            bare = recipes.hung(bare, rng)
+            marked = recipes.through_glass(bare, rng, self._backdrop)
         view = reduced(marked.grey, VIEW_PIXELS)
         return bare, marked.moved(view, scaling(*np.divide(view.shape, marked.grey.shape)[::-1]))
 

@@ -18,8 +18,8 @@ _Item = TypeVar("_Item")
 
 # The share of works that carry a studio's mark, and the number of studios: each mark is on about ten works.
 MARKED, STUDIOS = 0.25, 96
-# The share of photos that become another kind of picture, and of works that were photographed through glass.
-OTHER_SUBJECTS, GLAZED = 0.24, 0.05
+# The share of photos that become another kind of picture.
+OTHER_SUBJECTS = 0.24
 # The share of copies that are at most resized.
 UNEDITED = 0.12
 
@@ -125,6 +125,23 @@ def _staged(copy: Copy, rng: Generator, scenery: Scenery) -> Copy:
     return cut_out(filling(copy, 380, 380), rng, scenery)
 
 
+def hung(copy: Copy, rng: Generator) -> Copy:
+    """The picture as a print on a wall, often a dark one, in a mount and a frame."""
+    for edit in (subjects.dim, overlays.border, overlays.frame):
+        copy = edit(copy, rng) if rng.random() < 0.5 else copy
+    return original(copy.grey)
+
+
+def through_glass(copy: Copy, rng: Generator, scenery: Scenery) -> Copy:
+    """One photo of a print: with that moment's light, reflection, focus and grain."""
+    height, width = copy.grey.shape
+    reflection = cv2.GaussianBlur(filling(scenery(rng), width, height).grey, (0, 0), between(rng, 0.5, 5))
+    gain = cv2.resize(rng.uniform(0.7, 1.1, (3, 3)).astype(np.float32), (width, height), interpolation=cv2.INTER_CUBIC)
+    seen = copy.grey * gain + reflection * np.float32(between(rng, 0.02, 0.25))
+    grain = between(rng, 0.7, 4) * rng.standard_normal((height, width), np.float32)
+    return copy.showing(cv2.GaussianBlur(seen, (0, 0), rng.uniform(0.3, 1.2)) + grain)
+
+
 def subject(grey: Bytes, rng: Generator) -> Copy:
     """The photo, or a picture of another kind that is made from it."""
     return original(pick(rng, subjects.SUBJECTS)(original(grey), rng).grey if rng.random() < OTHER_SUBJECTS else grey)
@@ -133,7 +150,7 @@ def subject(grey: Bytes, rng: Generator) -> Copy:
 def studio_work(copy: Copy, rng: Generator, scenery: Scenery) -> Copy:
     """The picture as registered: perhaps with a logo, watermark, frame, template or backdrop that others share."""
     if rng.random() >= MARKED:
-        return _mixed(edits.light(copy, rng), scenery(rng), rng.uniform(0.8, 0.95)) if rng.random() < GLAZED else copy
+        return copy
     studio = int(rng.integers(STUDIOS))
     house_style = np.random.default_rng(studio)
     if studio < 15:
