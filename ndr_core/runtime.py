@@ -4,6 +4,7 @@ from pathlib import Path
 
 import cv2
 import numpy as np
+import scipy.linalg  # noqa: F401  Kernels use its BLAS, which must be loaded before its threads can be limited.
 from threadpoolctl import threadpool_limits
 
 from ndr_core.alignment import Alignment

@@ -23,6 +23,9 @@ BOUNDS = ((-4.5, math.inf), (-4.0, 6.0), (-3.0, _NEEDED + 2), (_NEEDED, _NEEDED)
 STAGES = len(BOUNDS)
 # Judges never see blank pictures, so nothing is proven without this many telling blocks in some stage.
 LEAST_SUBSTANCE = 4
+# In all but one training copy in 1,400, this much of one picture lies within the other. Two pictures that only
+# meet at a corner show the same floor or wall.
+LEAST_CONTAINED = 0.5
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -61,7 +64,7 @@ def verify(proposal: Proposal, alignment: Alignment, judges: Sequence[Judge]) ->
     for stage, (evidence, comparison) in enumerate(hearings(proposal, alignment)):
         log_odds, (low, high) = judges[stage].log_odds(evidence), BOUNDS[stage]
         substance = max(substance, telling_blocks(comparison.blocks))
-        if substance < LEAST_SUBSTANCE:
+        if substance < LEAST_SUBSTANCE or max(alignment.work_share, alignment.image_share) < LEAST_CONTAINED:
             log_odds = min(log_odds, 0)
         verdict = Verdict(
             proven=log_odds >= high, log_odds=log_odds, stages=stage + 1, alignment=alignment, comparison=comparison

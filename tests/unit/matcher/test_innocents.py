@@ -92,6 +92,12 @@ def test_another_product_on_the_same_backdrop(model, backdrop):
     ] == []
 
 
+def test_another_part_of_the_same_floor(model):
+    floor = photo("gravel.png")
+    monitor = monitor_of(model, work=floor.crop((0, 0, 350, 350)))
+    assert found(monitor, floor.crop((160, 160, 510, 510))) == []
+
+
 def test_another_frame_from_the_same_shoot(watching):
     assert found(watching, photo("motorcycle_right.png")) == []
 
