@@ -30,14 +30,14 @@ def hear_shortlist(
     verdicts: dict[int, Verdict] = {}
     proposers: defaultdict[int, set[Channel]] = defaultdict(set)
     pixels: dict[int, WorkPixels] = {}
-    explained = False
+    proof: Proposal | None = None
     for channel, patience in patiences.items():
         for proposal in _proposals(channel, image, watchlist, model):
             proposers[proposal.id].add(channel)
             earlier = verdicts.get(proposal.id)
             if earlier and earlier.proven:
                 continue
-            if explained and proposal.votes < WEAK_VOTES and proposal.distance > WEAK_DISTANCE:
+            if proof and _outweighed(proposal, proof):
                 break
             if not earlier:
                 pixels[proposal.id] = watchlist.pixels(proposal.id)
@@ -45,11 +45,21 @@ def hear_shortlist(
             verdict = hear(proposal, alignment)
             if not earlier or verdict.rank > earlier.rank:
                 verdicts[proposal.id] = verdict
-            explained |= verdict.proven and alignment.image_share > EXPLAINED
+            if verdict.proven and alignment.image_share > EXPLAINED:
+                proof = proposal
             patience -= 0 if verdict.proven else NEAR_MISS if verdict.stages > 1 else 1
             if patience <= 0:
                 break
     return {id: (verdict, proposers[id]) for id, verdict in verdicts.items()}
+
+
+def _outweighed(proposal: Proposal, proof: Proposal) -> bool:
+    """Whether a proposal is weak, and clearly weaker than a proven one: it could be that work's second registration."""
+    if proposal.channel is Channel.LOCAL:
+        return proposal.votes < min(WEAK_VOTES, proof.votes / 2)
+    return proposal.distance > WEAK_DISTANCE and (
+        proof.channel is Channel.LOCAL or proposal.distance > 1.2 * proof.distance
+    )
 
 
 def _proposals(channel: Channel, image: Description, watchlist: Index, model: Model) -> Iterable[Proposal]:

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from PIL import Image, ImageDraw, ImageEnhance, ImageFilter, ImageOps
 
-from ndr_core import Matcher
-from ndr_core.proposals import Channel
+from ndr_core import Matcher, shortlist
+from ndr_core.proposals import Channel, Proposal
 from tests.unit.matcher.photos import (
     clouds,
     emblem,
@@ -117,6 +117,16 @@ def test_one_image_matches_several_works(watching):
 def test_a_picture_registered_many_times_matches_every_registration(model):
     monitor = monitor_of(model, **{f"{i:02}": photo("coins.png") for i in range(40)})
     assert found(monitor, part(photo("coins.png"), 0.2, 0.1, 0.9, 0.8)) == monitor.works
+
+
+@pytest.mark.parametrize(
+    "weakness", [{"channel": Channel.LOCAL, "votes": 0.4}, {"channel": Channel.GLOBAL, "distance": 0.7}]
+)
+def test_a_weakly_proposed_picture_matches_both_its_registrations(model, monkeypatch, weakness):
+    monitor = monitor_of(model, first=photo("camera.png"), second=photo("camera.png"))
+    proposals = [Proposal(id=id, matrix=np.eye(3), **weakness) for id in (0, 1)]
+    monkeypatch.setattr(shortlist, "_proposals", lambda channel, *_: [p for p in proposals if p.channel is channel])
+    assert found(monitor, photo("camera.png")) == ["first", "second"]
 
 
 def test_a_series_does_not_hide_the_true_work(model):
