@@ -73,14 +73,13 @@ class Studio:
     def copy(self, photo: int, repeat: int) -> Copy:
         """Its map is from the work's pixels, though some copies come from the picture before it was marked."""
         rng, (bare, marked) = np.random.default_rng([self.seed, photo, 1 + repeat]), self._bare_and_marked(photo)
+        unmarked = Copy(bare.grey, np.asarray(np.linalg.inv(marked.matrix), np.float64))
         if photo % PRINT_EVERY == 0:
-            again = edits.reshoot(Copy(bare.grey, np.linalg.inv(marked.matrix)), rng)
+            again = edits.reshoot(unmarked, rng)
             return recipes.resaved(recipes.through_glass(again, rng, self._scenery), rng)
         if self.is_next_frame(photo, repeat):
             return recipes.resaved(subjects.next_frame(recipes.original(marked.grey), rng), rng)
-        source = (
-            Copy(bare.grey, np.linalg.inv(marked.matrix)) if rng.random() < UNMARKED else recipes.original(marked.grey)
-        )
+        source = unmarked if rng.random() < UNMARKED else recipes.original(marked.grey)
         return recipes.edited(source, rng, self._scenery)
 
     def is_next_frame(self, photo: int, repeat: int) -> bool:
