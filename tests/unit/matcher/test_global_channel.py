@@ -56,7 +56,7 @@ def test_shifting_ends_at_a_fixed_point_that_keeps_the_transformations(seed):
     assert survivors[0] > survivors[1] >= survivors[-2] == survivors[-1]
 
 
-def test_a_gate_passes_a_trimmed_copy_and_few_other_pictures(model):
+def test_a_gate_passes_a_trimmed_copy_and_stops_unrelated_pictures(model):
     work = grey("coffee.png")
     (vector,), picture = vector_of(work, model), Pyramid(work)
     gate = qoss.build_gate(
@@ -67,7 +67,7 @@ def test_a_gate_passes_a_trimmed_copy_and_few_other_pictures(model):
         return qoss.passes_gate(other - vector, gate.axes, gate.limits)
 
     assert passes(vector_of(work[12:-12, 20:-10], model)[0])
-    assert np.mean([passes(other) for other in model.texture.background / np.float32(127)]) < 0.5
+    assert sum(not passes(other) for other in model.texture.background / np.float32(127)) > 1000
 
 
 def test_panels_are_the_photos_on_a_page():

@@ -1,3 +1,5 @@
+import filecmp
+
 import numpy as np
 import pytest
 from PIL import Image
@@ -88,7 +90,7 @@ def tiles(tmp_path_factory):
 def test_training_gives_a_model_that_works_and_the_same_one_again(tiles, tmp_path, default_matcher):
     train(tiles, jobs=1).save(tmp_path / "first")
     train(tiles[::-1], jobs=2).save(tmp_path / "second")
-    assert (tmp_path / "first").read_bytes() == (tmp_path / "second").read_bytes()
+    assert filecmp.cmp(tmp_path / "first", tmp_path / "second", shallow=False)
     monitor = Monitor(Model.load(tmp_path / "first"))
     monitor.register(encoded(photo(NAMES[0])), "work")
     assert found(monitor, photo(NAMES[0]).crop((50, 20, 450, 400))) == ["work"]
