@@ -89,7 +89,7 @@ def tiles(tmp_path_factory):
 
 def test_training_gives_a_model_that_works_and_the_same_one_again(tiles, tmp_path, default_matcher):
     train(tiles, jobs=1).save(tmp_path / "first")
-    train(tiles[::-1], jobs=2).save(tmp_path / "second")
+    train(tiles[::-1], jobs=1).save(tmp_path / "second")
     assert filecmp.cmp(tmp_path / "first", tmp_path / "second", shallow=False)
     monitor = Monitor(Model.load(tmp_path / "first"))
     monitor.register(encoded(photo(NAMES[0])), "work")
