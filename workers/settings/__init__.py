@@ -10,6 +10,8 @@ from pydantic import AfterValidator, Field, PositiveInt, SecretStr, ValidationEr
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from ndr_core.errors import NdrError
+from workers.settings.matching import MatchingSettings
+from workers.settings.web import WebSettings
 
 
 def _absolute(path: Path) -> Path:
@@ -23,25 +25,17 @@ def _kafka_addresses(value: str) -> str:
     return ",".join(addresses)
 
 
-def _usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
 AbsolutePath = Annotated[Path, AfterValidator(_absolute)]
 Topic = Annotated[str, Field(pattern=r"^[A-Za-z0-9._-]{1,249}$")]
 
 
-class Settings(BaseSettings):
+class Settings(MatchingSettings, WebSettings, BaseSettings):
     model_config = SettingsConfigDict(env_prefix="NDR_", env_ignore_empty=True, frozen=True)
 
     data_dir: AbsolutePath = platformdirs.user_data_path("ndr")
     blob_dir: AbsolutePath | None = None
     model: AbsolutePath | None = None
     database_url: SecretStr | None = None
-    broker_url: SecretStr | None = None
-    workers: PositiveInt = Field(default_factory=_usable_cores)
-    host: str = "127.0.0.1"
-    port: int = Field(default=8470, ge=1, le=65535)
 
     kafka: Annotated[str, AfterValidator(_kafka_addresses)] | None = None
     kafka_api_version: Annotated[str, Field(pattern=r"^\d+(\.\d+)+$")] | None = None

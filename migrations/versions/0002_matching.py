@@ -1,0 +1,8 @@
+"""Sharded searches and re-indexing."""
+
+revision = "0002"
+down_revision = "0001"
+
+
+def upgrade() -> None:
+    pass

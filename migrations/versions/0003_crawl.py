@@ -1,0 +1,8 @@
+"""Fetching and retention."""
+
+revision = "0003"
+down_revision = "0002"
+
+
+def upgrade() -> None:
+    pass
