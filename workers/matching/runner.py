@@ -18,7 +18,9 @@ from ndr_core.errors import NdrError, UnreadablePicture
 from workers.blobs import BlobStore
 from workers.matching.shelf import Shelf
 from workers.records import Finding
-from workers.store import fingerprints, images, jobs, ledger, works
+from workers.store import archive as archived
+from workers.store import fingerprints, jobs, ledger
+from workers.store import watchlist as watched
 from workers.store.database import is_outage
 from workers.store.fingerprints import Table
 from workers.store.schema import ImageState, JobKind, WorkState
@@ -119,10 +121,10 @@ class Runner:
             return Finding(state=state, width=work.width, height=work.height, fingerprint=work.fingerprint)
 
         with batch.connection.begin():
-            digests = works.undescribed(batch.connection, batch.subjects)
+            digests = watched.undescribed(batch.connection, batch.subjects)
         findings = self._each(batch, digests, describe)
         with batch.finishing() as connection:
-            works.record(connection, self._model, findings, batch.since)
+            watched.record(connection, self._model, findings, batch.since)
 
     def _check(self, batch: _Batch) -> None:
         def check(data: bytes) -> Finding:
@@ -140,10 +142,10 @@ class Runner:
 
         with batch.connection.begin():
             version, watchlist = self.watchlist(batch.connection)
-            digests = images.unchecked(batch.connection, batch.subjects, version)
+            digests = archived.unchecked(batch.connection, batch.subjects, version)
         findings = self._each(batch, digests, check)
         with batch.finishing() as connection:
-            images.record(connection, self._model, version, findings, batch.since)
+            archived.record(connection, self._model, version, findings, batch.since)
 
     def _search(self, batch: _Batch) -> None:
         """Shortlist the archive for new works. Rechecking the shortlist decides, exactly as for a new image."""
@@ -156,9 +158,9 @@ class Runner:
         suspects = self._matcher.suspects([entry.fingerprint for entry in new.values()], archive) if new else []
         with batch.finishing() as connection:
             newest = max((entry.position for entry in new.values()), default=0)
-            images.queue_rechecks(connection, suspects, newest, batch.since)
+            archived.queue_rechecks(connection, suspects, newest, batch.since)
             pairs = [(new[work].position, twin) for work, found in twins.items() for twin in found]
-            works.mark_duplicates(connection, [(one, other) for one, other in pairs if one != other])
+            watched.mark_duplicates(connection, [(one, other) for one, other in pairs if one != other])
 
 
 @contextmanager

@@ -23,6 +23,9 @@ QUEUE_TIMEOUT = timedelta(seconds=15)
 # Keeps a job from spinning while a disk is away.
 OUTAGE_DELAY = timedelta(seconds=2)
 
+# The kinds of job whose subject is a work, and those whose subject is an image.
+OF_WORKS, OF_IMAGES = (JobKind.DESCRIBE, JobKind.SEARCH), (JobKind.CHECK, JobKind.RECHECK)
+
 # A crash may forget these steps at no cost, since the jobs then wait again: they need not wait for the disk.
 _NO_FLUSH = "SET LOCAL synchronous_commit = off;"
 _AFTER_A_TRY = f"CASE WHEN cardinality(attempts) >= {MAX_ATTEMPTS} THEN 'failed' ELSE 'waiting' END"
@@ -51,6 +54,12 @@ def add(connection: Connection, kind: JobKind, subjects: Collection[int], since:
     """
     run(connection, sql, kind=kind, subjects=sorted(subjects), since=since)
     notify(connection, Channel.JOBS)
+
+
+def cancel(connection: Connection, kinds: Collection[JobKind], subjects: Collection[int]) -> None:
+    """Delete the jobs of subjects that are being deleted. One that is running stores nothing."""
+    sql = "DELETE FROM jobs WHERE subject = ANY (:subjects) AND kind = ANY (:kinds)"
+    run(connection, sql, kinds=list(kinds), subjects=list(subjects))
 
 
 def queued_batches(connection: Connection) -> dict[JobKind, int]:

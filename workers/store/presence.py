@@ -23,6 +23,8 @@ class Role(StrEnum):
     WORKER = "worker"
     BRIDGE = "bridge"
     RELAY = "relay"
+    FETCHER = "fetcher"
+    NOTIFIER = "notifier"
     WARMING_UP = "warming up"  # a worker that is not ready yet
 
     @property
@@ -33,6 +35,7 @@ class Role(StrEnum):
 class Channel(StrEnum):
     JOBS = "ndr_jobs"
     ALERTS = "ndr_alerts"
+    FETCHES = "ndr_fetches"
 
 
 class Presence:
