@@ -70,7 +70,7 @@ def add_matches(connection: Connection, model: str, by_image: Mapping[int, Seque
             work bigint, image bigint, score float8, channels text[], outline jsonb,
             work_share float8, image_share float8, mirrored boolean, changes text[]
         )
-        JOIN work_fingerprints f ON f.position = found.work AND f.position = ANY (:positions) AND NOT f.removed
+        JOIN work_fingerprints f ON f.position = found.work AND f.position = ANY (:positions)
         ON CONFLICT DO NOTHING RETURNING id
     """
     added = run(connection, sql, model=model, found=json.dumps(found), positions=[match["work"] for match in found])
