@@ -26,5 +26,5 @@ lint: install
 
 # Needs uv. Versions already in the file are kept; pass ARGS=--upgrade to move them.
 lock:
-	uv pip compile pyproject.toml --all-extras --universal --python-version 3.11 --no-header --no-annotate \
+	uv pip compile pyproject.toml --extra dev --extra demo --universal --python-version 3.11 --no-header --no-annotate \
 		--quiet --output-file requirements.lock $(ARGS)
