@@ -8,7 +8,7 @@ from pathlib import Path
 
 
 @contextmanager
-def opened(path: Path) -> Iterator[int]:
+def opened(path: Path | str) -> Iterator[int]:
     descriptor = os.open(path, os.O_RDONLY)
     try:
         yield descriptor
@@ -16,7 +16,7 @@ def opened(path: Path) -> Iterator[int]:
         os.close(descriptor)
 
 
-def sync(path: Path) -> None:
+def sync(path: Path | str) -> None:
     """Wait until the file's content, or the folder's list of names, is on disk."""
     with opened(path) as descriptor:
         os.fsync(descriptor)

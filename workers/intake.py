@@ -4,24 +4,40 @@ from collections.abc import Sequence
 
 from sqlalchemy import Engine
 
+from workers import metrics
 from workers.blobs import BlobStore
+from workers.metrics import Stage
+from workers.outbound import check_url
 from workers.records import Arrival, Blob, Original
-from workers.store import images, works
+from workers.store import discards, fetches, images, works
 
 
 def admit(engine: Engine, blobs: BlobStore, arrivals: Sequence[Arrival]) -> list[int]:
-    """Store crawled images and return their ids. Admitting an arrival twice changes nothing."""
-    digests = iter(blobs.put([arrival.content for arrival in arrivals if isinstance(arrival.content, bytes)]))
-    stored = [
-        content if isinstance(content := arrival.content, Blob) else Blob(sha256=next(digests), size=len(content))
-        for arrival in arrivals
-    ]
-    with engine.begin() as connection:
-        return images.add(connection, stored, [arrival.sighting for arrival in arrivals])
+    """Store crawled images and return their ids. Admitting an arrival twice changes nothing.
+
+    An arrival with only a URL is queued for the fetcher, and has no id yet.
+    """
+    present = [(each.content, each.sighting) for each in arrivals if each.content is not None]
+    linked = [each.sighting for each in arrivals if each.content is None]
+    hosts = [check_url(sighting.url) for sighting in linked]
+    with metrics.timed(Stage.INTAKE, len(arrivals)), engine.begin() as connection:
+        discards.hold_for_intake(connection)
+        digests = iter(blobs.put([content for content, _ in present if isinstance(content, bytes)]))
+        stored = [
+            content if isinstance(content, Blob) else Blob(sha256=next(digests), size=len(content))
+            for content, _ in present
+        ]
+        ids = images.add(connection, stored, [sighting for _, sighting in present]) if present else []
+        if linked:
+            fetches.add(connection, linked, hosts)
+    metrics.count(metrics.RECEIVED, len(ids))
+    metrics.flush(engine)
+    return ids
 
 
 def register(engine: Engine, blobs: BlobStore, owner: str, originals: Sequence[Original]) -> dict[int, bool]:
     """Store works, creating the owner at first use. Maps each work's id to whether it is new."""
-    digests = blobs.put([original.data for original in originals])
     with engine.begin() as connection:
+        discards.hold_for_intake(connection)
+        digests = blobs.put([original.data for original in originals])
         return works.add(connection, owner, digests, originals)

@@ -33,9 +33,9 @@ class Blob:
 
 @dataclass(frozen=True, kw_only=True)
 class Arrival:
-    """A crawled image: its bytes, or a reference to them."""
+    """A crawled image: its bytes, a reference to them, or None if they are to be fetched from the sighting's URL."""
 
-    content: bytes | Blob
+    content: bytes | Blob | None
     sighting: Sighting
 
 

@@ -66,14 +66,14 @@ def test_an_offset_is_committed_only_once_its_image_is_durable(stream, tmp_path)
 
 
 def test_bad_messages_become_dead_letters_and_the_stream_goes_on(stream):
-    bad = [b"\xff\x00", None, b'{"url": "https://a.example/a.jpg"}']
+    bad = [b"\xff\x00", None, b'{"url": "file:///a.jpg"}']
     stream.send(*bad, stream.message("good"))
     stream.send(b"x" * 3_000_000, stream.message("last"), compression_type="gzip", max_request_size=4_000_000)
     with stream.bridge() as bridge:
         stream.pump(bridge, ["good", "last"])
     letters = sorted(stream.kafka.read(stream.settings.dead_letter_topic), key=lambda r: dict(r.headers)["origin"])
     assert [letter.value for letter in letters] == [bad[0], b"", bad[2], b""]
-    assert b"URLs are not fetched" in dict(letters[2].headers)["reason"]
+    assert b"cannot be fetched" in dict(letters[2].headers)["reason"]
     assert "omitted" in dict(letters[3].headers)
     assert stream.pipeline.sql("SELECT count(*) FROM dead_letters") == [(4,)]
     assert stream.lag() == 0

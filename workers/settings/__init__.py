@@ -3,52 +3,64 @@
 import os
 import re
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal, Self
 
 import platformdirs
-from pydantic import AfterValidator, Field, PositiveInt, SecretStr, ValidationError
+from pydantic import AfterValidator, ByteSize, Field, PositiveInt, SecretStr, ValidationError, model_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from ndr_core.errors import NdrError
+from ndr_core.files import MAX_BYTES
+from workers.settings.kafka import KafkaSettings
 from workers.settings.matching import MatchingSettings
+from workers.settings.networks import Networks
 from workers.settings.web import WebSettings
 
 
 def _absolute(path: Path) -> Path:
+    if path.parts[:1] == ("s3:",):
+        raise ValueError("give a folder; a bucket for the blobs goes in NDR_BLOB_URL")
     return path.expanduser().absolute()
 
 
-def _kafka_addresses(value: str) -> str:
-    addresses = [address.strip() for address in value.split(",")]
-    if not all(re.fullmatch(r"(\[[0-9a-fA-F:]+\]|[\w.-]+)(:\d{1,5})?", address) for address in addresses):
-        raise ValueError("write HOST:PORT, or several with commas")
-    return ",".join(addresses)
+def _bucket(url: str) -> str:
+    if not re.fullmatch(r"s3://[\w.-]+(/[\w.=-]+)*/?", url):
+        raise ValueError("write s3://BUCKET or s3://BUCKET/PREFIX, with the server and keys in the AWS_* variables")
+    return url.rstrip("/")
 
 
 AbsolutePath = Annotated[Path, AfterValidator(_absolute)]
-Topic = Annotated[str, Field(pattern=r"^[A-Za-z0-9._-]{1,249}$")]
 
 
-class Settings(MatchingSettings, WebSettings, BaseSettings):
+class Settings(KafkaSettings, MatchingSettings, WebSettings, BaseSettings):
     model_config = SettingsConfigDict(env_prefix="NDR_", env_ignore_empty=True, frozen=True)
 
     data_dir: AbsolutePath = platformdirs.user_data_path("ndr")
     blob_dir: AbsolutePath | None = None
+    blob_url: Annotated[str, AfterValidator(_bucket)] | None = None
     model: AbsolutePath | None = None
     database_url: SecretStr | None = None
+    log_format: Literal["text", "json"] = "text"
 
-    kafka: Annotated[str, AfterValidator(_kafka_addresses)] | None = None
-    kafka_api_version: Annotated[str, Field(pattern=r"^\d+(\.\d+)+$")] | None = None
-    kafka_group: str = "ndr"
-    crawl_topic: Topic = "ndr.crawl"
-    alerts_topic: Topic = "ndr.alerts"
-    dead_letter_topic: Topic = "ndr.dead-letters"
     # A few seconds of work for a small machine: enough to keep it busy, while the rest waits safely in Kafka.
     max_backlog: PositiveInt = 2000
 
+    fetch_networks: Networks = ()
+    # Above a camera's full-size JPEG, which is the largest that sites serve.
+    fetch_max_bytes: Annotated[ByteSize, Field(gt=0, le=MAX_BYTES)] = ByteSize(64 << 20)
+    fetch_seconds: Annotated[float, Field(gt=0, allow_inf_nan=False)] = 30
+    # Fewer than a browser opens.
+    fetch_per_host: PositiveInt = 4
+
+    @model_validator(mode="after")
+    def _one_blob_store(self) -> Self:
+        if self.blob_dir and self.blob_url:
+            raise ValueError("Set only one of NDR_BLOB_DIR and NDR_BLOB_URL")
+        return self
+
     @property
-    def blobs(self) -> Path:
-        return self.blob_dir or self.data_dir / "blobs"
+    def blobs(self) -> Path | str:
+        return self.blob_url or self.blob_dir or self.data_dir / "blobs"
 
     def private_folder(self, name: str) -> Path:
         """A folder inside the data folder that only this user can enter. Existing folders keep their permissions."""
@@ -65,6 +77,9 @@ def load_settings(**options: object) -> Settings:
         return Settings()
     except ValidationError as error:
         fault = error.errors()[0]
+        problem = fault["msg"].removeprefix("Value error, ")
+        if not fault["loc"]:  # Several settings contradict each other, and the text names them.
+            raise NdrError(f"{problem}.") from None
         name = str(fault["loc"][0])
         source = f"--{name}" if options.get(name) is not None else f"NDR_{name.upper()}"
-        raise NdrError(f"{source} is not valid: {fault['msg'].removeprefix('Value error, ')}.") from None
+        raise NdrError(f"{source} is not valid: {problem}.") from None

@@ -10,6 +10,7 @@ from kafka.errors import KafkaError
 
 from ndr_core.errors import NdrError
 from workers.settings import Settings
+from workers.stream import security
 
 log = logging.getLogger(__name__)
 Client = TypeVar("Client")
@@ -38,12 +39,12 @@ def _connect(client: type[Client], settings: Settings, **options: object) -> Cli
     if settings.kafka_api_version:
         options["api_version"] = tuple(map(int, settings.kafka_api_version.split(".")))
     options |= {"bootstrap_servers": settings.kafka.split(","), "bootstrap_timeout_ms": CONNECT_MS, "client_id": "ndr"}
-    try:
-        return client(reconnect_backoff_max_ms=CONNECT_MS // 2, **options)  # type: ignore[call-arg]
-    except KafkaError:
-        raise KafkaUnreachable(
-            f"Cannot reach Kafka at {settings.kafka}: check the address, and that it runs."
-        ) from None
+    options |= security.options(settings)
+    with security.diagnosing(settings) as advice:
+        try:
+            return client(reconnect_backoff_max_ms=CONNECT_MS // 2, **options)  # type: ignore[call-arg]
+        except KafkaError:
+            raise KafkaUnreachable(f"Cannot reach Kafka at {settings.kafka}: {advice()}.") from None
 
 
 @contextmanager

@@ -12,6 +12,7 @@ from pydantic import TypeAdapter
 from ndr_core.errors import NdrError
 from ndr_core.files import MAX_BYTES
 from workers.blobs import BadBlob, BlobStore
+from workers.outbound.addresses import Failure, check_url
 from workers.records import Arrival, Blob, Sighting
 from workers.store.alerts import Alert
 from workers.text import storable_url
@@ -34,8 +35,12 @@ class BadMessage(NdrError):
 
 def encode_crawl(arrival: Arrival) -> bytes:
     content, sighting = arrival.content, arrival.sighting
-    image = {"sha256": content.sha256} if isinstance(content, Blob) else {"image": base64.b64encode(content).decode()}
-    return json.dumps({"url": sighting.url, "page": sighting.page, "seen_at": _iso(sighting.seen_at), **image}).encode()
+    fields = {"url": sighting.url, "page": sighting.page, "seen_at": _iso(sighting.seen_at)}
+    if isinstance(content, Blob):
+        fields["sha256"] = content.sha256
+    elif content is not None:
+        fields["image"] = base64.b64encode(content).decode()
+    return json.dumps(fields).encode()
 
 
 def decode_crawl(value: bytes | None, received_at: datetime, blobs: BlobStore) -> Arrival:
@@ -51,7 +56,13 @@ def decode_crawl(value: bytes | None, received_at: datetime, blobs: BlobStore) -
         return Arrival(content=_bytes(image), sighting=sighting)
     if sha256 := _text(fields, "sha256"):
         return Arrival(content=_blob(sha256.lower(), blobs), sighting=sighting)
-    raise BadMessage('neither "image" nor "sha256" is given, and URLs are not fetched: send the bytes in base64')
+    if fields.get("image") == "" and "sha256" not in fields:  # The crawler did download it, and got nothing.
+        return Arrival(content=b"", sighting=sighting)
+    try:
+        check_url(sighting.url)
+    except Failure as error:
+        raise BadMessage(f'there is no "image" or "sha256", and "url" cannot be fetched: {error}') from None
+    return Arrival(content=None, sighting=sighting)
 
 
 def _object(value: bytes) -> dict[str, Any]:

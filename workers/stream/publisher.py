@@ -15,6 +15,8 @@ from workers.stream.messages import encode_crawl
 
 # In base64, and with its URLs, an image of this size still fits Kafka's default limit of 1 MiB.
 MAX_INLINE_BYTES = 750_000
+# A URL may have any length, and need not travel twice.
+MAX_KEY_BYTES = 1024
 
 
 def publish(settings: Settings, producer: KafkaProducer, arrivals: Sequence[Arrival]) -> int:
@@ -22,7 +24,9 @@ def publish(settings: Settings, producer: KafkaProducer, arrivals: Sequence[Arri
 
     def send(arrival: Arrival) -> Any:
         # A key spreads even a short burst over the partitions.
-        return producer.send(settings.crawl_topic, encode_crawl(arrival), key=arrival.sighting.url.encode())
+        return producer.send(
+            settings.crawl_topic, encode_crawl(arrival), key=arrival.sighting.url.encode()[:MAX_KEY_BYTES]
+        )
 
     large: list[tuple[Arrival, bytes]] = []
     sent = []
@@ -40,6 +44,6 @@ def publish(settings: Settings, producer: KafkaProducer, arrivals: Sequence[Arri
     if large:
         blobs = BlobStore(settings.blobs)
         blobs.create()
-        stored = zip(large, blobs.put([data for _, data in large]), strict=True)
+        stored = zip(large, blobs.put([data for _, data in large], renew=True), strict=True)
         confirm([send(replace(arrival, content=Blob(sha256=sha, size=len(data)))) for (arrival, data), sha in stored])
     return len(large)

@@ -1,16 +1,19 @@
-"""Whether the system can take an image all the way to an alert."""
+"""What machines ask of the monitor: whether it lives, whether it is ready, and its metrics. None needs a login."""
 
 from fastapi import APIRouter, Request
-from fastapi.responses import JSONResponse
+from fastapi.responses import JSONResponse, Response
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 from sqlalchemy import Engine, exc
 
 from workers.settings import Settings
 from workers.store.presence import Role, running
+from workers.web.prometheus import Exporter
 
 router = APIRouter()
 
 
 def missing_parts(settings: Settings, engine: Engine) -> list[str]:
+    """What the system lacks to take an image all the way to an alert."""
     needed = [Role.DISPATCHER, Role.WORKER, *([Role.BRIDGE, Role.RELAY] if settings.kafka else [])]
     try:
         with engine.connect() as connection:
@@ -25,3 +28,18 @@ def readyz(request: Request) -> JSONResponse:
     """200 when the database and every role are up. Otherwise 503, with the names of those that are not."""
     missing = missing_parts(request.app.state.settings, request.app.state.engine)
     return JSONResponse({"ready": not missing, "missing": missing}, status_code=503 if missing else 200)
+
+
+@router.get("/healthz")
+async def healthz() -> JSONResponse:
+    """200 as long as this server answers. An outage elsewhere is no reason to restart it."""
+    return JSONResponse({"alive": True})
+
+
+@router.get("/metrics", response_class=Response)
+def metrics(request: Request) -> Response:
+    """The metrics of the whole monitor, for Prometheus."""
+    state = request.app.state
+    if not hasattr(state, "exporter"):
+        state.exporter = Exporter(state.settings, state.engine)
+    return Response(state.exporter.text(), media_type=CONTENT_TYPE_PLAIN_0_0_4)

@@ -20,9 +20,9 @@ def test_blobs_are_named_by_content_and_private(store, tmp_path):
     assert {path.stat().st_mode & 0o077 for path in tmp_path.rglob("*")} == {0}
 
 
-def test_damage_is_noticed_and_mended_by_storing_again(store):
+def test_damage_is_noticed_and_mended_by_storing_again(store, tmp_path):
     (digest,) = store.put([b"one"])
-    store.path(digest).write_bytes(b"two")
+    next(tmp_path.rglob(digest)).write_bytes(b"two")
     with pytest.raises(BadBlob, match="damaged"):
         store.get(digest)
     store.put([b"one"])

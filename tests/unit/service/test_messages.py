@@ -35,7 +35,7 @@ def read(blobs):
 
 def test_what_is_written_is_read_back(read, blobs):
     sighting = Sighting(url="https://a.example/1.jpg", page="https://a.example/", seen_at=NOON)
-    for content in (DATA, Blob(sha256=blobs.put([DATA])[0], size=len(DATA))):
+    for content in (DATA, b"", None, Blob(sha256=blobs.put([DATA])[0], size=len(DATA))):
         arrival = Arrival(content=content, sighting=sighting)
         assert read(encode_crawl(arrival)) == arrival
 
@@ -96,7 +96,8 @@ def test_odd_characters_in_a_url(read, raw, stored):
         (b"\xff\xd8\xff\xe0", "not JSON"),
         pytest.param("[" * 200_000, "not JSON", id="deep"),
         ("[]", "not a JSON object"),
-        ('{"url": "file:///etc/hostname"}', "URLs are not fetched"),
+        ('{"url": "file:///a.jpg"}', "cannot be fetched"),
+        ('{"url": "/a.jpg"}', "cannot be fetched"),
         (message(url=" "), '"url" is missing'),
         (message(url=7), '"url" must be a string'),
         (message(image="/tmp/a.jpg"), "not base64"),

@@ -10,6 +10,7 @@ import pytest
 from tests.harness.site import answer, dripping, serve
 from workers import outbound
 from workers.outbound import Failure, PrivateAddress
+from workers.outbound.client import open_client
 
 FIRST_LOOPBACK = (ip_network("127.0.0.1/32"),)
 
@@ -22,7 +23,7 @@ def site():
 
 def download(url, allowed=FIRST_LOOPBACK, seconds=60, max_bytes=100_000):
     async def get():
-        async with outbound.open_client(allowed, seconds) as client:
+        async with open_client(allowed, seconds) as client:
             await client.download(url, {}, file, max_bytes)
 
     file = io.BytesIO()

@@ -1,4 +1,4 @@
-"""HTTP requests to addresses that strangers choose: image URLs and webhooks.
+"""The guarded HTTP client.
 
 The guard sits where a socket is made, and sees the very address that is about to be connected. So it holds after a
 redirect, for every spelling of an address, and for a name whose answer changes. Proxy variables and .netrc are ignored.
@@ -15,18 +15,14 @@ from email.utils import parsedate_to_datetime
 from functools import partial
 from http import HTTPStatus
 from importlib.metadata import version
-from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
 from typing import IO, Any
 
 import aiohttp
-from yarl import URL
 
-from ndr_core.errors import NdrError
+from workers.outbound.addresses import Failure, PrivateAddress, check_url, is_allowed
 from workers.settings.networks import Networks
 
 MAX_REDIRECTS = 10
-# Servers refuse a longer one.
-MAX_URL = 16_384
 # Large sites send policies and cookies beyond aiohttp's limit of 8 KB a header.
 MAX_HEADER_BYTES = 65_536
 # An idle connection is kept only for a host's next image, since a crawl meets thousands of hosts a minute.
@@ -34,70 +30,18 @@ KEEPALIVE_SECONDS = 2
 
 # The client errors that may mend by themselves.
 _PASSING = (HTTPStatus.REQUEST_TIMEOUT, HTTPStatus.TOO_EARLY, HTTPStatus.TOO_MANY_REQUESTS)
-_NAT64, _GLOBAL_IPV6 = ip_network("64:ff9b::/96"), ip_network("2000::/3")
-# Python calls these global: protocol assignments, and the address at which Azure serves its own machines.
-_ALSO_PRIVATE = (ip_network("192.0.0.0/24"), ip_network("168.63.129.16/32"))
-
-
-class Failure(NdrError):
-    """A failed request, told without the URL's password, path or query. A `lasting` one is not worth a retry."""
-
-    def __init__(
-        self, reason: str, *, lasting: bool = False, status: int | None = None, retry_after: float | None = None
-    ) -> None:
-        super().__init__(reason)
-        self.lasting, self.status, self.retry_after = lasting, status, retry_after
-
-
-class PrivateAddress(Failure):
-    def __init__(self, host: str) -> None:
-        super().__init__(f"{host} is a private address, which is refused", lasting=True)
 
 
 class _Barred(OSError):
     """Stands for a socket that was not made. As an OSError it lets the host's other addresses be tried."""
 
 
-def is_public(address: IPv4Address | IPv6Address) -> bool:
-    if isinstance(address, IPv6Address):
-        translated = IPv4Address(address.packed[-4:]) if address in _NAT64 else None
-        if inner := translated or address.ipv4_mapped or address.sixtofour:
-            return is_public(inner)
-        return address in _GLOBAL_IPV6 and address.is_global
-    return address.is_global and not address.is_multicast and not any(address in each for each in _ALSO_PRIVATE)
-
-
-def _is_allowed(text: str, allowed: Networks) -> bool:
-    address = ip_address(text)
-    return is_public(address) or any(address in network for network in allowed)
-
-
 def _guarded_socket(allowed: Networks, address_info: tuple[Any, ...]) -> socket.socket:
     family, kind, protocol, _, address = address_info
     with suppress(ValueError):  # What is not plainly an address would be resolved once more, behind the guard.
-        if _is_allowed(address[0], allowed):
+        if is_allowed(address[0], allowed):
             return socket.socket(family, kind, protocol)
     raise _Barred(errno.EACCES, "a private address")
-
-
-def check_url(url: str, allowed: Networks | None = None) -> str:
-    """The host of a URL that can be requested, or a Failure. It asks no server.
-
-    With `allowed`, a private address that is written in the URL is refused now. A name is judged when it is connected.
-    """
-    if len(url) > MAX_URL:
-        raise Failure(f"the URL is over the limit of {MAX_URL:,} characters", lasting=True)
-    try:
-        parts = URL(url)
-        host = parts.raw_host if parts.scheme in ("http", "https") else None
-    except (ValueError, IndexError):
-        raise Failure("the URL is not valid", lasting=True) from None
-    if not host:
-        raise Failure("the URL must start with http:// or https:// and a host", lasting=True)
-    with suppress(ValueError):
-        if allowed is not None and not _is_allowed(host, allowed):
-            raise PrivateAddress(host)
-    return host.rstrip(".")
 
 
 class Client:
@@ -155,16 +99,6 @@ async def open_client(allowed: Networks, seconds: float, per_host: int = 0) -> A
         max_field_size=MAX_HEADER_BYTES,
     ) as session:
         yield Client(session, seconds)
-
-
-def post(url: str, body: bytes, headers: Mapping[str, str], *, allowed: Networks, seconds: float) -> None:
-    """`Client.post`, for a thread that runs no event loop."""
-
-    async def send() -> None:
-        async with open_client(allowed, seconds) as client:
-            await client.post(url, body, headers)
-
-    asyncio.run(send())
 
 
 def _refusal(response: aiohttp.ClientResponse) -> Failure:

@@ -1,0 +1,114 @@
+"""The blob store: original bytes, named by their SHA-256, in a folder or an S3 bucket."""
+
+import hashlib
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from datetime import datetime
+from pathlib import Path
+from typing import Protocol
+
+from ndr_core.errors import NdrError
+from ndr_core.files import MAX_BYTES
+from workers.blobs.ahead import ahead
+from workers.blobs.folder import Folder
+
+
+class BadBlob(NdrError):
+    """The store works, but this blob is missing from it or damaged. A store that does not work raises OSError."""
+
+
+class Medium(Protocol):
+    """Where the bytes lie, under keys of the form `AB/DIGEST`. Each method raises OSError if it does not work."""
+
+    parallel_reads: int
+
+    def create(self) -> None: ...
+
+    def require(self) -> None:
+        """Raise unless `create` was called, which tells an empty store from a missing volume or a mistyped bucket."""
+
+    def write(self, blobs: Mapping[str, bytes], *, renew: bool) -> None:
+        """All are durable on return. A sound copy that is in place is left alone, unless `renew` is set."""
+
+    def stat(self, key: str) -> tuple[int, datetime] | None:
+        """The size, and when it was written."""
+
+    def read(self, key: str, limit: int) -> bytes | None:
+        """The content, or None if there is none or it is over the limit."""
+
+    def delete(self, keys: Collection[str]) -> None: ...
+
+    def tidy(self) -> None:
+        """Delete what killed writers have left."""
+
+
+class BlobStore:
+    def __init__(self, place: Path | str) -> None:
+        """`place` is a folder, or a URL of the form s3://BUCKET/PREFIX."""
+        self._place = place
+        self._medium: Medium
+        if isinstance(place, Path):
+            self._medium = Folder(place)
+        else:
+            from workers.blobs.bucket import Bucket
+
+            self._medium = Bucket(place)
+
+    def create(self) -> None:
+        self._medium.create()
+
+    def path(self, sha256: str) -> Path:
+        return Path(self._place, "sha256", _key(sha256))
+
+    def put(self, contents: Sequence[bytes], *, renew: bool = False) -> list[str]:
+        """Store each content and return their SHA-256s. All are durable on return; a damaged copy is replaced.
+
+        `renew` marks known blobs as just written, which keeps `erase` from them while a message is on its way.
+        """
+        self._medium.require()
+        distinct = {id(data): data for data in contents}  # One image may come with thousands of sightings.
+        digests = {place: hashlib.sha256(data).hexdigest() for place, data in distinct.items()}
+        self._medium.write({_key(digests[place]): data for place, data in distinct.items()}, renew=renew)
+        return [digests[id(data)] for data in contents]
+
+    def size(self, sha256: str) -> int:
+        if (found := self._medium.stat(_key(sha256))) is None:
+            self._medium.require()
+            raise BadBlob(f"the blob store holds nothing with the SHA-256 {sha256}")
+        if found[0] > MAX_BYTES:
+            raise BadBlob(f"the blob {sha256} is over the limit of {MAX_BYTES:,} bytes")
+        return found[0]
+
+    def get(self, sha256: str) -> bytes:
+        if (data := self._medium.read(_key(sha256), MAX_BYTES)) is None:
+            self.size(sha256)  # It says why.
+        if data is None or hashlib.sha256(data).hexdigest() != sha256:
+            raise BadBlob(f"the blob {sha256} is damaged: send the picture again, then run `ndr failures --retry`")
+        return data
+
+    def get_many(self, digests: Iterable[str]) -> Iterator[bytes | Exception]:
+        """Each blob in order, or the error that it met. From a bucket, a few are read ahead."""
+
+        def attempt(sha256: str) -> bytes | Exception:
+            try:
+                return self.get(sha256)
+            except (BadBlob, OSError) as error:
+                return error
+
+        return ahead(attempt, digests, self._medium.parallel_reads)
+
+    def written_since(self, digests: Collection[str], time: datetime) -> set[str]:
+        self._medium.require()
+        found = ahead(self._medium.stat, map(_key, digests), self._medium.parallel_reads)
+        return {sha256 for sha256, stat in zip(digests, found, strict=True) if stat and stat[1] >= time}
+
+    def erase(self, digests: Collection[str]) -> None:
+        """Delete blobs. Only `workers.retention` can tell when that is safe."""
+        self._medium.require()
+        self._medium.delete([_key(sha256) for sha256 in digests])
+
+    def tidy(self) -> None:
+        self._medium.tidy()
+
+
+def _key(sha256: str) -> str:
+    return f"{sha256[:2]}/{sha256}"

@@ -1,0 +1,113 @@
+"""Blobs as files. Paths are plain strings here, since making Path objects would cost more than reading a known blob."""
+
+import errno
+import os
+import secrets
+import shutil
+import time
+from collections.abc import Collection, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from datetime import UTC, datetime
+from pathlib import Path
+
+from workers.descriptors import sync
+
+# A file system commits concurrent fsyncs together, so a batch waits for the disk a few times, not once a file.
+WRITERS = 8
+# Intake stops while this much is free, so that a PostgreSQL on the same disk can finish what is pending, and prune.
+RESERVE_BYTES = 200 << 20
+# No writer that lives takes this long over one file.
+DRAFT_SECONDS = 24 * 3600
+
+_DRAFT = ".draft-"
+
+
+class Folder:
+    parallel_reads = 1
+
+    def __init__(self, root: Path) -> None:
+        self._folder = root / "sha256"
+        self._prefix = f"{self._folder}/"
+
+    def create(self) -> None:
+        for folder in (self._folder.parent.parent, self._folder.parent, self._folder):
+            if not folder.is_dir():
+                folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+                sync(folder.parent)
+
+    def require(self) -> None:
+        if not self._folder.is_dir():
+            raise OSError(errno.ENOENT, "No blob store: check NDR_BLOB_DIR, or run `ndr migrate`", str(self._folder))
+
+    def write(self, blobs: Mapping[str, bytes], *, renew: bool) -> None:
+        missing = [(self._prefix + key, data) for key, data in blobs.items() if renew or not self._holds(key, data)]
+        self._require_room(sum(len(data) for _, data in missing))
+        if len(missing) > 1:
+            with ThreadPoolExecutor(WRITERS) as pool:
+                list(pool.map(_write_all, [missing[start::WRITERS] for start in range(WRITERS)]))
+        else:
+            _write_all(missing)
+        # Blobs found in place count too: whoever wrote them may have died before this step.
+        for folder in {os.path.dirname(key) for key in blobs}:
+            sync(self._prefix + folder)
+        sync(self._prefix)
+
+    def _holds(self, key: str, data: bytes) -> bool:
+        return self.read(key, len(data)) == data
+
+    def _require_room(self, size: int) -> None:
+        free = shutil.disk_usage(self._prefix).free
+        if free - size < RESERVE_BYTES:
+            advice = f"The disk is nearly full, with {free >> 20} MiB free: make room, or run `ndr prune`"
+            raise OSError(errno.ENOSPC, advice, str(self._folder.parent))
+
+    def stat(self, key: str) -> tuple[int, datetime] | None:
+        with suppress(FileNotFoundError):
+            found = os.stat(self._prefix + key)
+            return found.st_size, datetime.fromtimestamp(found.st_mtime, UTC)
+        return None
+
+    def read(self, key: str, limit: int) -> bytes | None:
+        try:
+            with open(self._prefix + key, "rb", buffering=0) as file:
+                return file.readall() if os.fstat(file.fileno()).st_size <= limit else None
+        except FileNotFoundError:
+            return None
+
+    def delete(self, keys: Collection[str]) -> None:
+        for key in keys:
+            with suppress(FileNotFoundError):
+                os.unlink(self._prefix + key)
+
+    def tidy(self) -> None:
+        for draft in self._folder.glob(f"*/{_DRAFT}*"):
+            with suppress(FileNotFoundError):
+                if time.time() - draft.stat().st_mtime > DRAFT_SECONDS:
+                    draft.unlink()
+
+
+def _write_all(files: list[tuple[str, bytes]]) -> None:
+    for path, data in files:
+        try:
+            _write(path, data)
+        except FileNotFoundError:
+            with suppress(FileExistsError):
+                os.mkdir(os.path.dirname(path), 0o700)
+            _write(path, data)
+
+
+def _write(path: str, data: bytes) -> None:
+    draft = f"{os.path.dirname(path)}/{_DRAFT}{secrets.token_hex(8)}"
+    descriptor = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
+    try:
+        rest = memoryview(data)
+        while rest:
+            rest = rest[os.write(descriptor, rest) :]
+        os.fsync(descriptor)
+        os.replace(draft, path)
+    except BaseException:
+        Path(draft).unlink(missing_ok=True)
+        raise
+    finally:
+        os.close(descriptor)

@@ -1,0 +1,1 @@
+"""Downloading the images of input that has only a URL."""

@@ -1,0 +1,60 @@
+"""Deletes what is past its retention, in short transactions beside a running monitor. It can be stopped any time."""
+
+from collections.abc import Callable, Collection, Iterator
+from datetime import datetime
+from typing import TypeVar
+
+from sqlalchemy import Connection, Engine
+
+from workers.blobs import BlobStore
+from workers.store import discards, expiry, fetches
+from workers.store.expiry import Pruned
+
+Key = TypeVar("Key")
+
+# Rows or blobs deleted at a time. The intake waits for each such step, for some tens of milliseconds.
+STEP = 1000
+
+
+def prune(engine: Engine, blobs: BlobStore, cutoff: datetime, progress: Callable[[int], object]) -> Pruned:
+    """Delete the images and sightings that were last seen before `cutoff`, and are no evidence."""
+    pruned = Pruned()
+    _erase_discards(engine, blobs, cutoff)  # First those of an earlier run, which also proves that the store works.
+    for ids in _pages(engine, lambda connection, after: expiry.expired_images(connection, cutoff, after, STEP), 0):
+        with engine.begin() as connection:
+            sizes = expiry.delete_images(connection, cutoff, ids)
+        pruned.images += len(sizes)
+        pruned.size += sum(sizes)
+        progress(len(sizes))
+    _erase_discards(engine, blobs, cutoff)
+    for ids in _pages(engine, lambda connection, after: expiry.expired_sightings(connection, cutoff, after, STEP), 0):
+        with engine.begin() as connection:
+            pruned.sightings += expiry.delete_sightings(connection, cutoff, ids)
+    with engine.begin() as connection:
+        pruned.failures = expiry.delete_dead_letters(connection, cutoff) + fetches.forget_failed(connection, cutoff)
+    return pruned
+
+
+def erase(engine: Engine, blobs: BlobStore, digests: Collection[str]) -> None:
+    """Erase those of these discarded blobs that no work or image names. Waits for a backup that is running."""
+    listed = list(digests)
+    for start in range(0, len(listed), STEP):
+        with engine.begin() as connection:
+            blobs.erase(discards.take(connection, listed[start : start + STEP]))
+
+
+def _erase_discards(engine: Engine, blobs: BlobStore, cutoff: datetime) -> None:
+    """A blob that was written lately waits for a later run, since a message in Kafka may refer to it."""
+    blobs.tidy()
+    for digests in _pages(engine, lambda connection, after: discards.listed(connection, after, STEP), ""):
+        erase(engine, blobs, set(digests) - blobs.written_since(digests, cutoff))
+
+
+def _pages(engine: Engine, following: Callable[[Connection, Key], list[Key]], after: Key) -> Iterator[list[Key]]:
+    while True:
+        with engine.connect() as connection:
+            page = following(connection, after)
+        if not page:
+            return
+        yield page
+        after = page[-1]
