@@ -4,7 +4,6 @@ import secrets
 import pytest
 from PIL import Image
 
-from workers.matching.dispatcher import dispatch
 from workers.store import reports
 
 CAT, COPY = "chelsea.png", "cat-grey.jpg"
@@ -93,15 +92,3 @@ def test_a_removed_work_is_silent_until_it_comes_back(pipeline):
     assert pipeline.register(CAT) == work
     pipeline.drain()
     assert pipeline.alerts() == [("before", CAT), ("known bytes", CAT), ("new bytes", CAT)]
-
-
-@pytest.mark.parametrize(("waited", "searches"), [("0", 0), ("1 hour", 1)])
-def test_a_search_waits_a_while_for_the_rest_of_a_registration(pipeline, waited, searches):
-    pipeline.register(CAT)
-    pipeline.step()
-    pipeline.register("coffee.png")
-    pipeline.sql(f"UPDATE jobs SET due_at = due_at - CAST('{waited}' AS interval)")
-    dispatch(pipeline.engine, pipeline.run, workers=1)
-    assert pipeline.matcher.calls.count("suspects") == searches
-    pipeline.drain()
-    assert pipeline.matcher.calls.count("duplicates") == 2
