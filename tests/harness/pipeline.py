@@ -1,24 +1,42 @@
 """The service's own intake, dispatcher and runner in one process, so that a test decides what happens when."""
 
 import threading
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from contextlib import contextmanager
 from datetime import UTC, datetime
 
 from sqlalchemy import text
 
 from workers import intake
 from workers.blobs import BlobStore
-from workers.matching.dispatcher import dispatch
+from workers.matching.dispatcher import dispatch, tidy
+from workers.matching.indexer import Indexer
 from workers.matching.runner import Runner
 from workers.matching.worker import adopt_model
 from workers.records import Arrival, Original, Sighting
-from workers.store import alerts, jobs, works
+from workers.settings.matching import Part
+from workers.store import alerts, jobs, reindexing, works
+from workers.store.schema import JobKind
+
+WHOLE = Part(number=1, of=1)
+# Its alarm would end the whole test run.
+HANG_SECONDS = 3600
+
+
+class Inline(Executor):
+    """Runs the indexer's background work at once."""
+
+    def submit(self, task):
+        done = Future()
+        done.set_result(task())
+        return done
 
 
 class SpyMatcher:
     """The real matcher. It lists the calls made, and runs `after[method](first argument)` before one returns."""
 
     def __init__(self, matcher):
-        self._matcher, self.calls, self.after = matcher, [], {}
+        self._matcher, self.model, self.calls, self.after = matcher, matcher.model, [], {}
 
     def __getattr__(self, method):
         def call(first, *rest):
@@ -45,10 +63,17 @@ class Pipeline:
         self.restart(matcher)
 
     def restart(self, matcher):
-        """Replace the worker with a new one."""
-        adopt_model(self.engine, matcher.model.id)
+        """Replace the worker and its indexer with new ones."""
+        assert adopt_model(self.engine, matcher.model.id)
         self.matcher = SpyMatcher(matcher)
-        self.runner = Runner(self.engine, self.blobs, self.matcher, matcher.model.id, self.folder / "index")
+        self.runner = Runner(self.engine, self.blobs, self.matcher, self.folder / "index", HANG_SECONDS)
+        self.indexer = Indexer(self.engine, self.folder / "index", matcher.model.id, WHOLE, Inline())
+
+    def index(self):
+        """Let the indexer do all that is due. Without this, the worker builds what it needs in its own memory."""
+        for _ in range(3):  # Copy, merge, and purge.
+            while self.indexer.step(everything=True):
+                pass
 
     def register(self, name, owner="studio", data=None):
         original = Original(data=data or (self.samples.works / name).read_bytes(), name=name, source=f"file:///{name}")
@@ -64,9 +89,9 @@ class Pipeline:
         arrival = Arrival(content=data or (self.samples.crawl / name).read_bytes(), sighting=sighting)
         intake.admit(self.engine, self.blobs, [arrival])
 
-    def queue(self, kind):
+    def queue(self, kind, shard=0):
         with self.engine.begin() as connection:
-            return jobs.queue_batch(connection, kind, 100)
+            return jobs.queue_batch(connection, jobs.Lane(JobKind(kind), shard), 100)
 
     def run(self, batch):
         self.runner.run(batch, threading.Event())
@@ -74,16 +99,33 @@ class Pipeline:
     def step(self):
         """Sweep, and run one round of batches without waiting out any delay. Returns whether there were any."""
         self.sql("UPDATE jobs SET due_at = now() WHERE state = 'waiting'")
-        with self.engine.begin() as connection:
-            jobs.sweep(connection)
+        tidy(self.engine, workers=1)
         batches = []
-        dispatch(self.engine, batches.append, workers=1)
+        dispatch(self.engine, lambda batch, _: batches.append(batch), 1, {WHOLE: 1})
         for batch in batches:
             self.run(batch)
-        return bool(batches)
+        with self.engine.connect() as connection:
+            return bool(batches or reindexing.remaining(connection))
 
     def drain(self):
-        assert any(not self.step() for _ in range(50)), "the jobs never ended"
+        assert any(not self.step() for _ in range(200)), "the jobs never ended"
+
+    @contextmanager
+    def working(self):
+        """Run jobs in a thread meanwhile, for a caller that blocks until they are done."""
+        stop = threading.Event()
+
+        def work():
+            while not stop.wait(0.01):
+                self.step()
+
+        with ThreadPoolExecutor(1) as pool:
+            worker = pool.submit(work)
+            try:
+                yield
+            finally:
+                stop.set()
+            worker.result()
 
     def alerts(self):
         """Each alert's URL and work."""

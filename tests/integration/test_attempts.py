@@ -85,6 +85,19 @@ def test_the_sweep_leaves_a_living_worker_alone(loaded):
     assert seen == [False, [("running", 1)] * 2]
 
 
+def test_a_frozen_worker_loses_its_jobs_and_doubles_nothing_when_it_thaws(loaded):
+    def meanwhile():
+        loaded.sql("UPDATE jobs SET due_at = now()")
+        loaded.drain()
+        assert loaded.alerts() == BOTH
+
+    loaded.matcher.once_after("check", meanwhile)
+    loaded.drain()
+    assert loaded.matcher.calls.count("check") == 4
+    assert loaded.alerts() == BOTH
+    assert loaded.sql(ATTEMPTS) == []
+
+
 def test_a_lost_task_is_sent_again(loaded):
     lost = loaded.queue("check")
     assert not loaded.step()
@@ -96,7 +109,7 @@ def test_a_lost_task_is_sent_again(loaded):
 
 
 def test_a_lost_blob_fails_visibly_and_can_be_sent_again(loaded, samples):
-    loaded.blobs.path(hashlib.sha256((samples.crawl / COPY).read_bytes()).hexdigest()).unlink()
+    loaded.blobs.erase([hashlib.sha256((samples.crawl / COPY).read_bytes()).hexdigest()])
     loaded.drain()
     assert loaded.sql(ATTEMPTS) == [("failed", jobs.MAX_ATTEMPTS)]
     loaded.see(COPY)

@@ -33,6 +33,8 @@ def overlap(pipeline, first, second):
 def run_all(pipeline, *kinds):
     for kind in kinds:
         pipeline.run(pipeline.queue(kind))
+        if kind == "search" and (batch := pipeline.queue(kind, shard=1)):
+            pipeline.run(batch)
 
 
 def test_a_work_joins_and_searches_while_the_image_is_being_matched(pipeline):
@@ -45,8 +47,20 @@ def test_a_work_joins_and_searches_while_the_image_is_being_matched(pipeline):
     assert pipeline.alerts() == [(COPY, CAT)]
 
 
-@pytest.mark.parametrize("method", ["describe", "suspects"])
+def test_an_image_is_not_checked_twice_for_a_work_that_has_yet_to_search(pipeline):
+    pipeline.see(COPY)
+    pipeline.register(CAT)
+    pipeline.matcher.once_after("check", lambda: run_all(pipeline, "describe"))
+    run_all(pipeline, "check")
+    assert pipeline.sql("SELECT kind FROM jobs") == [("search",)]
+    pipeline.drain()
+    assert pipeline.alerts() == [(COPY, CAT)]
+
+
+@pytest.mark.parametrize("method", ["describe", "duplicates", "suspects"])
 def test_an_image_passes_while_the_work_is_being_described_or_searched(pipeline, method):
+    pipeline.see("coins.jpg")
+    pipeline.drain()
     pipeline.register(CAT)
     pipeline.matcher.once_after(method, lambda: (pipeline.see(COPY), run_all(pipeline, "check")))
     pipeline.drain()
@@ -61,6 +75,15 @@ def test_a_work_and_an_image_commit_together(pipeline, order):
     overlap(pipeline, *sides[::order])
     pipeline.drain()
     assert pipeline.alerts() == [(COPY, CAT)]
+
+
+def test_an_image_is_pruned_while_it_is_being_matched(pipeline):
+    pipeline.register(CAT)
+    pipeline.drain()
+    pipeline.see(COPY)
+    pipeline.matcher.once_after("check", lambda: pipeline.sql("DELETE FROM sightings; DELETE FROM images"))
+    pipeline.drain()
+    assert pipeline.sql("SELECT 1 FROM jobs UNION ALL SELECT 1 FROM image_fingerprints") == []
 
 
 def test_a_work_joins_while_its_copy_is_being_rechecked_for_another(pipeline, samples):

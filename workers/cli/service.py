@@ -25,15 +25,17 @@ def up(port: int | None, kafka: str | None, workers: int | None) -> None:
 
     stop = stop_on_signals()
 
+    from workers import logs
     from workers.settings import load_settings
-    from workers.system import roles, up
+    from workers.system import up
 
-    roles.configure_logging("ndr")
-    up.up(load_settings(port=port, kafka=kafka, workers=workers), stop)
+    settings = load_settings(port=port, kafka=kafka, workers=workers)
+    logs.configure("ndr", settings)
+    up.up(settings, stop)
 
 
 @click.command()
-@click.argument("role", type=click.Choice(["worker", "dispatcher", "bridge", "relay", "web"]))
+@click.argument("role", type=click.Choice(["worker", "dispatcher", "bridge", "fetcher", "relay", "web"]))
 @options.port
 @options.kafka
 @workers
@@ -41,22 +43,24 @@ def run(role: str, port: int | None, kafka: str | None, workers: int | None) -> 
     """Run one role of the monitor alone.
 
     \b
-      worker      matches images, in one Celery worker process a core
+      worker      matches images, in one Celery worker process a core, and keeps their index
       dispatcher  turns pending jobs into Celery tasks
       bridge      reads the crawl topic
+      fetcher     downloads the images of URL-only input
       relay       writes the alerts topic
-      web         answers /readyz
+      web         serves the dashboard, the API and the metrics
 
     \b
     Example:
       NDR_DATABASE_URL=postgresql://ndr@db.example/ndr ndr run worker
     """
+    from workers import logs
     from workers.settings import load_settings
     from workers.system import processes, roles
 
     settings = load_settings(port=port, kafka=kafka, workers=workers)
     if role == "worker":
-        roles.configure_logging("ndr")
+        logs.configure("ndr", settings)
         processes.run_workers(settings.workers, processes.stop_on_signals())
     else:
         roles.play(role, settings)

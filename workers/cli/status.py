@@ -28,24 +28,31 @@ def _kafka_lag(settings: "Settings") -> int | None:
         return None
 
 
+def _and(number: int, noun: str) -> str:
+    return f" and {counted(number, noun)}" if number else ""
+
+
 def _lines(state: dict[str, Any]) -> dict[str, str]:
     roles = ", ".join(counted(count, role) for role, count in state["running"].items() if count)
-    pending = counted(state["pending"], "job") + (f", held up by: {state['problem']}" if state["problem"] else "")
+    pending = counted(state["pending"], "job") + _and(state["pending_fetches"], "URL")
+    pending += f", held up by: {state['problem']}" if state["problem"] else ""
     kafka = "not in use"
     if state["kafka"]:
         lag = "not answering" if state["kafka_lag"] is None else f"{counted(state['kafka_lag'], 'message')} to read"
         kafka = f"{state['kafka']}, {lag}, {counted(state['unsent_alerts'], 'alert')} to send"
-    failures = f"{counted(state['failed'], 'failed job')}, {counted(state['dead_letters'], 'dead letter')}"
+    kinds = {"failed": "failed job", "failed_fetches": "failed URL", "dead_letters": "dead letter"}
+    failures = ", ".join(counted(state[key], noun) for key, noun in kinds.items())
     images = f"{state['images']:,} distinct, {counted(state['sightings'], 'sighting')}"
+    reindexing = f", re-indexing: up to {counted(state['reindexing'], 'picture')} to go" if state["reindexing"] else ""
     return {
         "Running": roles or "nothing: start `ndr up`",
         "Works": f"{state['works']:,} watched, {state['unprotected_works']:,} that cannot be protected",
         "Images": f"{images}, {state['unreadable_images']:,} unreadable",
         "Alerts": f"{state['alerts']:,}",
         "Pending": pending,
-        "Failures": failures + (": see `ndr failures`" if state["failed"] or state["dead_letters"] else ""),
+        "Failures": failures + (": see `ndr failures`" if any(state[key] for key in kinds) else ""),
         "Kafka": kafka,
-        "Model": state["model"] or "none yet",
+        "Model": (state["model"] or "none yet") + reindexing,
     }
 
 
@@ -59,9 +66,9 @@ def status(wait: bool, output_format: str) -> None:
     Example:
       ndr status --wait
     """
-    from workers.cli.waiting import wait_until_done
+    from workers.cli.waiting import holdup, wait_until_done
     from workers.settings import load_settings
-    from workers.store import ledger, presence, reports
+    from workers.store import fetches, ledger, presence, reindexing, reports
     from workers.store.database import open_database
     from workers.system.instance import with_kafka
 
@@ -76,10 +83,12 @@ def status(wait: bool, output_format: str) -> None:
             state = {
                 "running": {role: present[role] for role in presence.Role},
                 **reports.totals(connection),
-                "problem": reports.current_problem(connection),
+                **fetches.totals(connection),
+                "problem": holdup(connection),
                 "kafka": settings.kafka,
                 "kafka_lag": lag,
                 "model": ledger.read(connection).model,
+                "reindexing": reindexing.remaining(connection),
             }
     if output_format == "json":
         click.echo(json.dumps(state, indent=2))
@@ -89,26 +98,28 @@ def status(wait: bool, output_format: str) -> None:
 
 
 @click.command()
-@click.option("--retry", is_flag=True, help="Try the failed works and images again.")
+@click.option("--retry", is_flag=True, help="Try the failed works, images and URLs again.")
 @options.output_format
 def failures(retry: bool, output_format: str) -> None:
     """List what was set aside, and why.
 
-    That is pictures that are unreadable, pictures that failed every attempt, and dead letters.
+    That is pictures that are unreadable, pictures that failed every attempt, URLs that could not be fetched, and
+    dead letters.
 
     \b
     Example:
       ndr failures --retry
     """
     from workers.settings import load_settings
-    from workers.store import jobs, reports
+    from workers.store import fetches, jobs, reports
     from workers.store.database import open_database
 
     with open_database(load_settings()) as engine, engine.begin() as connection:
         if retry:
-            remark(f"Trying {counted(jobs.retry_failed(connection), 'job')} again.")
+            retried, urls = counted(jobs.retry_failed(connection), "job"), fetches.retry_failed(connection)
+            remark(f"Trying {retried}{_and(urls, 'URL')} again.")
             return
-        found = reports.image_failures(connection) + reports.other_failures(connection)
+        found = reports.image_failures(connection) + reports.other_failures(connection) + fetches.failures(connection)
     write(output_format, FAILURE_COLUMNS, [vars(each) | {"source": location(each.source)} for each in found])
     if not found:
         remark("Nothing was set aside.")

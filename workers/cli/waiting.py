@@ -1,10 +1,11 @@
-"""What --wait does: follow all input so far through Kafka, the workers and the outbox.
+"""What --wait does: follow all input so far through Kafka, the fetcher, the workers and the outbox.
 
 Input that arrives later is not waited for, so a wait ends even while a crawl goes on.
 """
 
 import time
 from collections.abc import Callable, Sequence
+from datetime import datetime
 from functools import partial
 
 from sqlalchemy import Connection, Engine
@@ -12,8 +13,8 @@ from sqlalchemy import Connection, Engine
 from ndr_core.errors import NdrError
 from workers.cli.output import progress, remark
 from workers.settings import Settings
-from workers.store import reports
-from workers.store.presence import Role, running
+from workers.store import fetches, jobs, reindexing, reports
+from workers.store.presence import Role, held_parts, running
 from workers.system.instance import with_kafka
 
 POLL_SECONDS = 0.1
@@ -33,11 +34,28 @@ def wait_until_done(settings: Settings, engine: Engine, *, for_kafka: bool = Fal
 
             with open_consumer(settings) as consumer:
                 _drain(connection, "Reading Kafka", "messages", Lag(consumer, settings.crawl_topic), [Role.BRIDGE])
-        pending = partial(reports.pending_jobs, connection, reports.clock(connection))
+        unfetched = partial(fetches.pending, connection, reports.clock(connection))
+        _drain(connection, "Fetching", "URLs", unfetched, [Role.FETCHER])
+        pending = partial(_pending, connection, reports.clock(connection))
         _drain(connection, "Matching", "jobs", pending, matching)
         if running(connection)[Role.RELAY]:
             unsent = partial(reports.unsent_alerts, connection, reports.clock(connection))
             _drain(connection, "Sending alerts", "alerts", unsent, [Role.RELAY])
+
+
+def _pending(connection: Connection, until: datetime) -> int:
+    # In this order, since a re-indexing turns the first into the second.
+    return reindexing.remaining(connection) + reports.pending_jobs(connection, until)
+
+
+def holdup(connection: Connection) -> str | None:
+    """What keeps pending jobs from being done, if anything is known to."""
+    parts = held_parts(connection)
+    unheld = {lane.shard for lane in jobs.waiting_lanes(connection) if lane.shard}
+    unheld -= {shard for shard in unheld for part in parts if part.holds(shard)}
+    if unheld and running(connection)[Role.WORKER]:
+        return f"no running worker holds shard {min(unheld)} of the archive (see NDR_ARCHIVE_PART)"
+    return reports.current_problem(connection)
 
 
 def _drain(connection: Connection, stage: str, unit: str, count: Callable[[], int], needed: Sequence[Role]) -> None:
@@ -62,6 +80,6 @@ def _drain(connection: Connection, stage: str, unit: str, count: Callable[[], in
             if now - moved_at > STALL_SECONDS:
                 raise NdrError(f"Gave up waiting, with {left} {unit} left. Nothing is lost: see the service's log.")
             if now - noticed_at > NOTICE_SECONDS:
-                cause = "a worker is starting" if present[Role.WARMING_UP] else reports.current_problem(connection)
+                cause = "a worker is starting" if present[Role.WARMING_UP] else holdup(connection)
                 remark(f"Still waiting, with {left} {unit} left{f': {cause}' if cause else '.'}")
                 noticed_at = now

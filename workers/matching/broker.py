@@ -18,6 +18,7 @@ from sqlalchemy import URL
 
 from ndr_core.errors import NdrError
 from workers.settings import Settings
+from workers.settings.matching import Part
 from workers.store.database import database_url
 
 TASK = "ndr.run_batch"
@@ -73,6 +74,11 @@ def _connection_string(url: URL) -> str:
 def _no_flush(connection: Any) -> None:
     connection.execute("SET synchronous_commit = off")
     connection.commit()
+
+
+def queue_of(part: Part | None) -> str:
+    """The queue of the workers that hold a part of the archive, or that of all workers."""
+    return f"{QUEUE}_part_{part.number}_of_{part.of}" if part else QUEUE
 
 
 def broker_url(settings: Settings) -> str | None:

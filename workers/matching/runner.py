@@ -1,173 +1,192 @@
 """Runs one batch of jobs: reads, matches with no transaction open, then writes everything in one transaction."""
 
-import faulthandler
 import logging
-import sys
 import threading
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
-from datetime import datetime
+import time
+from dataclasses import asdict
+from datetime import timedelta
 from functools import partial
 from pathlib import Path
-from typing import TypeVar
 
-from sqlalchemy import Connection, Engine
+from sqlalchemy import Engine
 
-from ndr_core import Index, Matcher
-from ndr_core.errors import NdrError, UnreadablePicture
+from ndr_core import Index, Matcher, Segment
+from ndr_core.errors import UnreadablePicture
+from workers import metrics
 from workers.blobs import BlobStore
+from workers.matching.batches import Batch, give_back, problem
 from workers.matching.shelf import Shelf
+from workers.metrics import Stage
 from workers.records import Finding
-from workers.store import archive as archived
-from workers.store import fingerprints, jobs, ledger
-from workers.store import watchlist as watched
-from workers.store.database import is_outage
-from workers.store.fingerprints import Table
+from workers.store import archive, jobs, ledger, lookups, watchlist
+from workers.store.fingerprints import Source
 from workers.store.schema import ImageState, JobKind, WorkState
+from workers.store.schema.matching import Kept
 from workers.system.roles import persist
 from workers.text import first_line
 
 log = logging.getLogger(__name__)
-T = TypeVar("T")
 
-# Far beyond the largest real picture. A worker that spends longer on one is hung, and ends itself.
-HANG_SECONDS = 120
-
-
-class _Batch:
-    """Claimed jobs of one kind, and the errors that single ones have met."""
-
-    def __init__(self, connection: Connection, batch: int, claimed: list[jobs.Job]) -> None:
-        self.connection = connection
-        self.subjects = {job.subject for job in claimed}
-        self.since: datetime = min(job.since for job in claimed)
-        self.errors: dict[int, Exception] = {}
-        self._id, self._jobs = batch, claimed
-
-    @contextmanager
-    def finishing(self) -> Iterator[Connection]:
-        """The transaction that stores the results, and so ends the jobs."""
-        with self.connection.begin():
-            yield self.connection
-            jobs.finish(self.connection, [job.id for job in self._jobs if job.subject not in self.errors])
-            for job in self._jobs:
-                if job.subject in self.errors:
-                    _give_back(self.connection, self._id, self.errors[job.subject], job.id)
-        if self.errors:
-            log.warning(
-                "Jobs given back: %s. The first: %s", len(self.errors), _problem(next(iter(self.errors.values())))
-            )
-
-
-def _problem(error: Exception) -> str:
-    expected = isinstance(error, NdrError) or is_outage(error)
-    return first_line(error) if expected else f"{type(error).__name__}: {first_line(error)}"
-
-
-def _give_back(connection: Connection, batch: int, error: Exception, job: int | None = None) -> None:
-    innocent = is_outage(error) or isinstance(error, ledger.ModelChanged)
-    (jobs.forgive if innocent else jobs.blame)(connection, batch, _problem(error), job)
+# A worker that is frozen, and so cannot end itself, loses its jobs after this many times the limit on a hang.
+FROZEN_HANGS = 3
+# A shard that is no longer searched is let go, so that files which a merge has replaced free their disk space.
+IDLE_SHARD_SECONDS = 60
+# And so is the least recent one past this many, since each holds a few files open.
+MOST_OPEN_SHARDS = 32
+# The suspects of one shard that a lookup verifies, newest first: a second or two of work.
+MOST_LOOKED_AT = 500
 
 
 class Runner:
-    def __init__(self, engine: Engine, blobs: BlobStore, matcher: Matcher, model: str, index_folder: Path) -> None:
-        self._engine, self._blobs, self._matcher, self._model = engine, blobs, matcher, model
-        self._watchlist = Shelf(index_folder / "watchlist", Table.WATCHLIST, model)
-        self._archive = Shelf(index_folder / "archive", Table.ARCHIVE, model)
+    def __init__(self, engine: Engine, blobs: BlobStore, matcher: Matcher, index: Path, hang_seconds: float) -> None:
+        self._engine, self._blobs, self._matcher, self._hang_seconds = engine, blobs, matcher, hang_seconds
+        self._model, self._index_folder = matcher.model.id, index
+        self._watchlist = Shelf(index, Source(Kept.WATCHLIST), self._model)
+        self._shards: dict[int, tuple[Shelf, float]] = {}
 
-    def run(self, batch: int, stop: threading.Event) -> None:
-        """Do a batch's jobs, or give them back. Running a batch twice is harmless. May block while an outage lasts."""
-        steps = {
-            JobKind.DESCRIBE: self._describe,
-            JobKind.SEARCH: self._search,
-            JobKind.CHECK: self._check,
-            JobKind.RECHECK: self._check,
-        }
+    def run(self, batch: int, stop: threading.Event) -> bool:
+        """Do a batch's jobs, or give them back. Running a batch twice is harmless. May block while an outage lasts.
+
+        Returns False if something held up the whole batch. Raises ModelChanged if this worker has become useless.
+        """
+        recent = list(self._shards.items())[-MOST_OPEN_SHARDS:]
+        self._shards = {shard: (shelf, until) for shard, (shelf, until) in recent if until > time.monotonic()}
+        patience = timedelta(seconds=FROZEN_HANGS * self._hang_seconds)
         try:
-            with self._engine.connect() as connection, jobs.claim(connection, batch) as claimed:
-                if claimed:
-                    steps[claimed[0].kind](_Batch(connection, batch, claimed))
+            with self._engine.connect() as connection, jobs.claim(connection, batch, patience) as claimed:
+                if not claimed:
+                    return True
+                self._do(running := Batch(connection, batch, claimed, self._hang_seconds))
+                return not running.held_up
         except Exception as error:
-            log.warning("A batch is given back: %s", _problem(error))
+            log.warning("A batch is given back: %s", problem(error))
             persist(partial(self._abandon, batch, error), stop)
+            if isinstance(error, ledger.ModelChanged):
+                raise
+            return False
+        finally:
+            metrics.flush(self._engine)
+
+    def load_watchlist(self) -> None:
+        with self._engine.connect() as connection:
+            self._watchlist.index(connection)
 
     def _abandon(self, batch: int, error: Exception) -> None:
         with self._engine.begin() as connection:
-            _give_back(connection, batch, error)
+            give_back(connection, batch, error)
 
-    def watchlist(self, connection: Connection) -> tuple[int, Index]:
-        version = ledger.read(connection).require_model(self._model).watchlist_version
-        return version, self._watchlist.index(connection, version)
+    def _do(self, batch: Batch) -> None:
+        steps = {
+            JobKind.DESCRIBE: self._describe,
+            JobKind.SEARCH: self._search_shard if batch.shard else self._begin_search,
+            JobKind.CHECK: self._check,
+            JobKind.RECHECK: self._check,
+            JobKind.LOOKUP: self._look_in_shard if batch.shard else self._begin_lookup,
+        }
+        steps[batch.kind](batch)
 
-    def _each(self, batch: _Batch, digests: Mapping[int, str], step: Callable[[bytes], T]) -> dict[int, T]:
-        """Apply a step to each subject's bytes. An error sets back that subject alone."""
-        results = {}
-        for subject, sha256 in digests.items():
-            try:
-                data = self._blobs.get(sha256)
-                with _ending_if_hung():
-                    results[subject] = step(data)
-            except Exception as error:
-                batch.errors[subject] = error
-        return results
+    def _shard(self, shard: int) -> Shelf:
+        held = self._shards.pop(shard, None)
+        shelf = held[0] if held else Shelf(self._index_folder, Source(Kept.ARCHIVE, shard), self._model)
+        self._shards[shard] = shelf, time.monotonic() + IDLE_SHARD_SECONDS
+        return shelf
 
-    def _describe(self, batch: _Batch) -> None:
-        def describe(data: bytes) -> Finding:
-            try:
-                work = self._matcher.describe(data)
-            except UnreadablePicture as error:
-                return Finding(state=WorkState.UNREADABLE, problem=first_line(error))
-            state = WorkState.ACTIVE if work.protectable else WorkState.TOO_PLAIN
-            return Finding(state=state, width=work.width, height=work.height, fingerprint=work.fingerprint)
+    def _as_work(self, data: bytes) -> Finding:
+        try:
+            work = self._matcher.describe(data)
+        except UnreadablePicture as error:
+            return Finding(state=WorkState.UNREADABLE, problem=first_line(error))
+        state = WorkState.ACTIVE if work.protectable else WorkState.TOO_PLAIN
+        return Finding(state=state, width=work.width, height=work.height, fingerprint=work.fingerprint)
 
+    def _as_image(self, index: Index, data: bytes) -> Finding:
+        try:
+            image = self._matcher.check(data, index)
+        except UnreadablePicture as error:
+            return Finding(state=ImageState.UNREADABLE, problem=first_line(error))
+        return Finding(
+            state=ImageState.INDEXED,
+            width=image.width,
+            height=image.height,
+            fingerprint=image.fingerprint,
+            matches=image.matches,
+        )
+
+    def _describe(self, batch: Batch) -> None:
         with batch.connection.begin():
-            digests = watched.undescribed(batch.connection, batch.subjects)
-        findings = self._each(batch, digests, describe)
+            digests = watchlist.undescribed(batch.connection, batch.subjects)
+        findings = batch.each_picture(Stage.DESCRIBE, self._blobs, digests, self._as_work)
         with batch.finishing() as connection:
-            watched.record(connection, self._model, findings, batch.since)
+            watchlist.record(connection, self._model, findings, batch.since)
 
-    def _check(self, batch: _Batch) -> None:
-        def check(data: bytes) -> Finding:
-            try:
-                image = self._matcher.check(data, watchlist)
-            except UnreadablePicture as error:
-                return Finding(state=ImageState.UNREADABLE, problem=first_line(error))
-            return Finding(
-                state=ImageState.INDEXED,
-                width=image.width,
-                height=image.height,
-                fingerprint=image.fingerprint,
-                matches=image.matches,
-            )
-
+    def _check(self, batch: Batch) -> None:
+        version, index = self._watchlist.index(batch.connection)
         with batch.connection.begin():
-            version, watchlist = self.watchlist(batch.connection)
-            digests = archived.unchecked(batch.connection, batch.subjects, version)
-        findings = self._each(batch, digests, check)
+            digests = archive.unchecked(batch.connection, batch.subjects, version)
+        findings = batch.each_picture(Stage.MATCH, self._blobs, digests, partial(self._as_image, index))
+        self._watchlist.require_untouched()
         with batch.finishing() as connection:
-            archived.record(connection, self._model, version, findings, batch.since)
+            archive.record(connection, self._model, version, findings, batch.since)
 
-    def _search(self, batch: _Batch) -> None:
-        """Shortlist the archive for new works. Rechecking the shortlist decides, exactly as for a new image."""
+    def _begin_search(self, batch: Batch) -> None:
+        """Note which new works repeat others, and add their job for each shard."""
         with batch.connection.begin():
-            new = fingerprints.watched(batch.connection, self._model, batch.subjects)
-            _, watchlist = self.watchlist(batch.connection)
-            archive = self._archive.index(batch.connection, ledger.read(batch.connection).archive_version)
+            new = watchlist.watched(batch.connection, self._model, batch.subjects)
+        _, index = self._watchlist.index(batch.connection)
         digests = {work: entry.sha256 for work, entry in new.items()}
-        twins = self._each(batch, digests, lambda data: self._matcher.duplicates(data, watchlist))
-        suspects = self._matcher.suspects([entry.fingerprint for entry in new.values()], archive) if new else []
+        twins = batch.each_picture(
+            Stage.SEARCH, self._blobs, digests, lambda data: self._matcher.duplicates(data, index)
+        )
         with batch.finishing() as connection:
-            newest = max((entry.position for entry in new.values()), default=0)
-            archived.queue_rechecks(connection, suspects, newest, batch.since)
+            watchlist.begin_searches(connection, {work: new[work].position for work in twins}, batch.since)
             pairs = [(new[work].position, twin) for work, found in twins.items() for twin in found]
-            watched.mark_duplicates(connection, [(one, other) for one, other in pairs if one != other])
+            watchlist.mark_duplicates(connection, [(one, other) for one, other in pairs if one != other])
 
+    def _search_shard(self, batch: Batch) -> None:
+        """Shortlist a shard for new works. Rechecking the shortlist decides, exactly as for a new image."""
+        with batch.connection.begin():
+            new = watchlist.watched(batch.connection, self._model, batch.subjects)
+        shelf = self._shard(batch.shard)
+        _, index = shelf.index(batch.connection)
+        suspects = batch.each(Stage.SEARCH, new, lambda work: self._matcher.suspects([work.fingerprint], index))
+        shelf.require_untouched()
+        needed: dict[int, int] = {}
+        # An image must meet the newest of the works that name it.
+        for work in sorted(suspects, key=lambda work: new[work].position):
+            needed |= dict.fromkeys(suspects[work], new[work].position)
+        with batch.finishing() as connection:
+            archive.queue_rechecks(connection, needed, batch.since)
 
-@contextmanager
-def _ending_if_hung() -> Iterator[None]:
-    """End the process, with a traceback, if the block hangs. This works inside native code too, unlike a signal."""
-    faulthandler.dump_traceback_later(HANG_SECONDS, exit=True, file=sys.__stderr__ or sys.stderr)
-    try:
-        yield
-    finally:
-        faulthandler.cancel_dump_traceback_later()
+    def _begin_lookup(self, batch: Batch) -> None:
+        with batch.connection.begin():
+            pictures = {
+                id: data for id in batch.subjects if (data := lookups.picture(batch.connection, id)) is not None
+            }
+        findings = batch.each(Stage.DESCRIBE, pictures, self._as_work)
+        with batch.finishing() as connection:
+            for lookup, finding in findings.items():
+                if finding.state is WorkState.TOO_PLAIN:
+                    finding = Finding(state=finding.state, problem="the picture has too little detail to be found.")
+                lookups.record_description(connection, lookup, finding, batch.since)
+
+    def _look_in_shard(self, batch: Batch) -> None:
+        """Check a shard's suspects against a watchlist that holds the uploaded picture alone."""
+        (lookup,) = batch.subjects
+        _, index = self._shard(batch.shard).index(batch.connection)
+        with batch.connection.begin():
+            fingerprint = lookups.fingerprint(batch.connection, lookup)
+        wanted = [fingerprint] if fingerprint else []
+        with batch.ending_if_hung():
+            suspects = sorted(self._matcher.suspects(wanted, index))
+        with batch.connection.begin():
+            digests = archive.images_at(batch.connection, suspects[-MOST_LOOKED_AT:])
+        alone, hits, complete = Index([Segment.build(enumerate(wanted))]), [], len(suspects) <= MOST_LOOKED_AT
+        for image, data in zip(digests, self._blobs.get_many(digests.values()), strict=True):
+            if isinstance(data, Exception):
+                complete = False
+                continue
+            with batch.ending_if_hung():
+                matches = self._as_image(alone, data).matches
+            hits += [{"image_id": image, **asdict(match)} for match in matches]
+        with batch.finishing() as connection:
+            lookups.record_hits(connection, lookup, hits, complete=complete)

@@ -5,11 +5,13 @@ threads, and a picture that kills a process takes no other with it. Tasks are ac
 is the sweep's job, which also counts the attempts.
 """
 
+import faulthandler
 import logging
 import os
 import signal
 import socket
 import threading
+import time
 from functools import partial
 
 from celery import Celery
@@ -18,50 +20,77 @@ from filelock import FileLock
 from sqlalchemy import Engine
 
 from ndr_core import Matcher, Model
-from ndr_core.errors import NdrError
 from ndr_core.runtime import is_compiled, single_threaded, warm_up
 from workers.blobs import BlobStore
-from workers.matching.broker import BROKER_OUTAGES, TASK, broker_connection, celery_app
+from workers.matching.broker import BROKER_OUTAGES, TASK, broker_connection, celery_app, queue_of
 from workers.matching.runner import Runner
+from workers.matching.shelf import NotReady
 from workers.settings import Settings
-from workers.store import ledger
+from workers.store import ledger, reindexing
 from workers.store.database import open_database
 from workers.store.presence import Role, announce, running
-from workers.system.roles import persist
+from workers.system.roles import RETRY_SECONDS, persist
 
 log = logging.getLogger(__name__)
 
 # How soon a worker notices that it should stop announcing itself.
 PRESENCE_SECONDS = 0.5
+# Workers of another model count as gone after this long, and not while they merely reconnect or restart.
+VACANCY_SECONDS = 10
 
 
-def adopt_model(engine: Engine, model: str) -> None:
-    """Make this the database's model. If it had another, everything is queued to be described again."""
+def adopt_model(engine: Engine, model: str, *, may_switch: bool = True) -> bool:
+    """Make this the database's model, which starts a re-indexing, unless running workers use another."""
     with engine.begin() as connection:
         stored = ledger.lock(connection).model
         if stored == model:
-            return
+            return True
         if stored is not None:
-            if running(connection)[Role.WORKER]:
-                raise NdrError(f"Running workers use the model {stored}: stop them all, or set the same NDR_MODEL.")
+            if not may_switch or running(connection)[Role.WORKER]:
+                return False
             log.info("The model has changed from %s to %s: describing all works and images again.", stored, model)
-        ledger.switch_model(connection, model)
+        reindexing.switch_model(connection, model)
+    return True
 
 
-def _stay_present(engine: Engine, stop: threading.Event) -> None:
-    with announce(engine, Role.WORKER) as presence:
+class Succession:
+    """Waits for the workers of another model to go, as in a rolling upgrade."""
+
+    def __init__(self, model: str) -> None:
+        self._model, self._contested = model, False
+
+    def await_turn(self, engine: Engine, stop: threading.Event) -> None:
+        vacant_since = time.monotonic()
+        while not stop.is_set():
+            may_switch = not self._contested or time.monotonic() - vacant_since >= VACANCY_SECONDS
+            if adopt_model(engine, self._model, may_switch=may_switch):
+                return
+            if not self._contested:
+                self._contested = True
+                log.warning("Running workers use another model: waiting until they stop. Is NDR_MODEL as you meant?")
+            with engine.connect() as connection:
+                if running(connection)[Role.WORKER]:
+                    vacant_since = time.monotonic()
+            stop.wait(PRESENCE_SECONDS)
+
+
+def _stay_present(settings: Settings, engine: Engine, stop: threading.Event) -> None:
+    with announce(engine, Role.WORKER, part=settings.held_part) as presence:
         while not stop.is_set():
             presence.wait(PRESENCE_SECONDS)
 
 
-def _consume(app: Celery, engine: Engine, runner: Runner, stop: threading.Event) -> None:
+def _consume(settings: Settings, app: Celery, engine: Engine, runner: Runner, stop: threading.Event) -> None:
     busy = False
 
     def run_batch(batch: int) -> None:
         nonlocal busy
         busy = True
         try:
-            runner.run(batch, stop)
+            if not runner.run(batch, stop):
+                stop.wait(RETRY_SECONDS)  # Meanwhile its share of the tasks goes to workers that are well.
+        except ledger.ModelChanged:
+            raise WorkerTerminate(1) from None  # Its successor waits, and takes no tasks meanwhile.
         finally:
             busy = False
         if stop.is_set():
@@ -74,10 +103,12 @@ def _consume(app: Celery, engine: Engine, runner: Runner, stop: threading.Event)
             if not busy:
                 raise WorkerTerminate(0)
 
-    announcer = threading.Thread(target=persist, args=(partial(_stay_present, engine, stop), stop), daemon=True)
+    stay_present = partial(_stay_present, settings, engine, stop)
+    announcer = threading.Thread(target=persist, args=(stay_present, stop), daemon=True)
     app.task(name=TASK, shared=False)(run_batch)
     worker = app.WorkController(
         hostname=f"ndr-{os.getpid()}@{socket.gethostname()}",
+        queues=sorted({queue_of(None), queue_of(settings.held_part)}),
         pool_cls="solo",
         concurrency=1,
         without_gossip=True,
@@ -91,26 +122,27 @@ def _consume(app: Celery, engine: Engine, runner: Runner, stop: threading.Event)
         worker.start()
 
 
-def _serve(settings: Settings, model: Model, stop: threading.Event) -> None:
-    matcher = Matcher(model)
+def _serve(settings: Settings, matcher: Matcher, succession: Succession, stop: threading.Event) -> None:
     index_folder = settings.private_folder("index")
     with open_database(settings) as engine, celery_app(settings, consuming=True) as app:
         with broker_connection(app):
             pass
-        runner = Runner(engine, BlobStore(settings.blobs), matcher, model.id, index_folder)
+        runner = Runner(engine, BlobStore(settings.blobs), matcher, index_folder, settings.hang_seconds)
         with announce(engine, Role.WARMING_UP):
             with FileLock(index_folder / "compile.lock"):  # One process compiles, and the others load its result.
                 if not is_compiled():
                     log.info("Compiling the matcher for this machine. This happens once, and takes up to a minute.")
                     warm_up(matcher)
             warm_up(matcher)
-            adopt_model(engine, model.id)
-            with engine.begin() as connection:
-                runner.watchlist(connection)
-        _consume(app, engine, runner, stop)
+            succession.await_turn(engine, stop)
+            persist(runner.load_watchlist, stop, NotReady)
+        _consume(settings, app, engine, runner, stop)
 
 
 def run(settings: Settings, stop: threading.Event) -> None:
     signal.signal(signal.SIGTERM, signal.SIG_DFL)  # Until it takes tasks, a worker has nothing to finish.
+    faulthandler.register(signal.SIGALRM, chain=True)  # A hung worker says where, as the alarm ends it.
     single_threaded()
-    persist(partial(_serve, settings, Model.load(settings.model), stop), stop, *BROKER_OUTAGES)
+    matcher = Matcher(Model.load(settings.model))
+    serve = partial(_serve, settings, matcher, Succession(matcher.model.id), stop)
+    persist(serve, stop, ledger.ModelChanged, *BROKER_OUTAGES)

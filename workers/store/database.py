@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from typing import Any
 
 import psycopg2
-from sqlalchemy import URL, Connection, CursorResult, Engine, create_engine, exc, make_url, text
+from sqlalchemy import URL, Connection, CursorResult, Engine, create_engine, event, exc, make_url, text
 
 from ndr_core.errors import NdrError
 from workers.settings import Settings
@@ -21,6 +21,8 @@ CONNECTION_OPTIONS = {
     "keepalives_interval": "10",
     "keepalives_count": "3",
 }
+# The same from the server's side, which frees the locks, and so the jobs, of a machine that has vanished.
+SESSION_OPTIONS = "SET tcp_keepalives_idle = 30; SET tcp_keepalives_interval = 10; SET tcp_keepalives_count = 3"
 
 
 def database_url(settings: Settings) -> URL:
@@ -39,11 +41,17 @@ def database_url(settings: Settings) -> URL:
     return url.set(drivername="postgresql+psycopg2", query={**CONNECTION_OPTIONS, **url.query})
 
 
+def _set_up_session(driver: Any, _: object) -> None:
+    with driver, driver.cursor() as cursor:
+        cursor.execute(SESSION_OPTIONS)
+
+
 @contextmanager
 def open_engine(url: URL) -> Iterator[Engine]:
     # The ledger's lock is only correct if each statement sees what was committed before it, whatever the server's
     # default isolation level.
     engine = create_engine(url, hide_parameters=True, isolation_level="READ COMMITTED")
+    event.listen(engine, "connect", _set_up_session)
     try:
         yield engine
     finally:

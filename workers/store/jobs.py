@@ -36,7 +36,16 @@ class Job:
     id: int
     kind: JobKind
     subject: int
+    shard: int
     since: datetime
+
+
+@dataclass(frozen=True)
+class Lane:
+    """Jobs that may share a batch."""
+
+    kind: JobKind
+    shard: int = 0
 
 
 def add(connection: Connection, kind: JobKind, subjects: Collection[int], since: datetime | None = None) -> None:
@@ -48,11 +57,24 @@ def add(connection: Connection, kind: JobKind, subjects: Collection[int], since:
         SELECT :kind, new.subject, coalesce(:since, now()) FROM unnest(:subjects) AS new (subject)
         WHERE NOT EXISTS (
             SELECT FROM jobs
-            WHERE subject = new.subject AND kind = :kind AND state IN ('waiting', 'queued')
+            WHERE subject = new.subject AND kind = :kind AND shard = 0 AND state IN ('waiting', 'queued')
               AND since <= coalesce(:since, now())
         )
     """
     run(connection, sql, kind=kind, subjects=sorted(subjects), since=since)
+    notify(connection, Channel.JOBS)
+
+
+def add_for_shards(
+    connection: Connection, kind: JobKind, subjects: Collection[int], shards: Collection[int], since: datetime
+) -> None:
+    if not (subjects and shards):
+        return
+    sql = """
+        INSERT INTO jobs (kind, subject, shard, since)
+        SELECT :kind, subject, shard, :since FROM unnest(:subjects) AS subject, unnest(:shards) AS shard
+    """
+    run(connection, sql, kind=kind, subjects=sorted(subjects), shards=list(shards), since=since)
     notify(connection, Channel.JOBS)
 
 
@@ -62,15 +84,26 @@ def cancel(connection: Connection, kinds: Collection[JobKind], subjects: Collect
     run(connection, sql, kinds=list(kinds), subjects=list(subjects))
 
 
-def queued_batches(connection: Connection) -> dict[JobKind, int]:
-    """For each kind that has jobs due, how many of its batches are in the broker."""
+def waiting_lanes(connection: Connection) -> list[Lane]:
+    """The lanes in which jobs wait, the one with the oldest job first. It reads one row of each."""
     sql = """
-        SELECT k.kind, (SELECT count(DISTINCT batch) FROM jobs WHERE kind = k.kind AND state = 'queued')
-        FROM unnest(:kinds) AS k (kind), LATERAL (
-            SELECT FROM jobs WHERE kind = k.kind AND state = 'waiting' AND due_at <= now() ORDER BY id LIMIT 1
-        ) AS due
+        WITH RECURSIVE lanes AS (
+            (SELECT kind, shard, id FROM jobs WHERE state = 'waiting' ORDER BY kind, shard, id LIMIT 1)
+            UNION ALL
+            SELECT next.* FROM lanes, LATERAL (
+                SELECT kind, shard, id FROM jobs WHERE state = 'waiting' AND (kind, shard) > (lanes.kind, lanes.shard)
+                ORDER BY kind, shard, id LIMIT 1
+            ) AS next
+        )
+        SELECT kind, shard FROM lanes ORDER BY id
     """
-    return {JobKind(kind): count for kind, count in run(connection, sql, kinds=list(JobKind))}
+    return [Lane(JobKind(kind), shard) for kind, shard in run(connection, sql)]
+
+
+def queued_batches(connection: Connection) -> dict[Lane, int]:
+    """How many batches of each lane are in the broker."""
+    sql = "SELECT kind, shard, count(DISTINCT batch) FROM jobs WHERE state = 'queued' GROUP BY kind, shard"
+    return {Lane(JobKind(kind), shard): count for kind, shard, count in run(connection, sql)}
 
 
 def searches_can_wait(connection: Connection, patience: timedelta) -> bool:
@@ -80,48 +113,55 @@ def searches_can_wait(connection: Connection, patience: timedelta) -> bool:
             SELECT FROM jobs WHERE kind = 'describe' AND state = 'waiting' AND problem IS NULL
             UNION ALL SELECT FROM jobs WHERE kind = 'describe' AND state IN ('queued', 'running')
         ) AND (
-            SELECT due_at FROM jobs WHERE kind = 'search' AND state = 'waiting' ORDER BY id LIMIT 1
+            SELECT due_at FROM jobs WHERE kind = 'search' AND shard = 0 AND state = 'waiting' ORDER BY id LIMIT 1
         ) > now() - :patience
     """
     return bool(run(connection, sql, patience=patience).scalar())
 
 
-def queue_batch(connection: Connection, kind: JobKind, size: int) -> int | None:
-    """Put the oldest due jobs in a batch, and return its id. A job that was tried before goes alone."""
+def queue_batch(connection: Connection, lane: Lane, size: int) -> int | None:
+    """Put a lane's first due jobs in a batch, and return its id. A job that was tried before goes alone.
+
+    The oldest go first, except among works to describe: there a single new work overtakes a large registration.
+    """
+    order = "id DESC" if lane.kind is JobKind.DESCRIBE else "id"
     sql = f"""
         {_NO_FLUSH}
         WITH due AS (
             SELECT id, attempts = '{{}}' AS untried FROM jobs
-            WHERE kind = :kind AND state = 'waiting' AND due_at <= now()
-            ORDER BY id LIMIT :size FOR UPDATE SKIP LOCKED
-        ), oldest AS (SELECT * FROM due ORDER BY id LIMIT 1)
+            WHERE kind = :kind AND shard = :shard AND state = 'waiting' AND due_at <= now()
+            ORDER BY {order} LIMIT :size FOR UPDATE SKIP LOCKED
+        ), first AS (SELECT * FROM due ORDER BY {order} LIMIT 1)
         UPDATE jobs SET state = 'queued', batch = :batch, due_at = now() + :timeout
         WHERE id = ANY (ARRAY(
-            SELECT due.id FROM due, oldest WHERE due.id = oldest.id OR (due.untried AND oldest.untried)
+            SELECT due.id FROM due, first WHERE due.id = first.id OR (due.untried AND first.untried)
         ))
     """
     batch = secrets.randbits(63)
-    return batch if run(connection, sql, kind=kind, size=size, batch=batch, timeout=QUEUE_TIMEOUT).rowcount else None
+    queued = run(connection, sql, kind=lane.kind, shard=lane.shard, size=size, batch=batch, timeout=QUEUE_TIMEOUT)
+    return batch if queued.rowcount else None
 
 
 @contextmanager
-def claim(connection: Connection, batch: int) -> Iterator[list[Job]]:
+def claim(connection: Connection, batch: int, patience: timedelta) -> Iterator[list[Job]]:
     """Start a batch's jobs, counting an attempt for each. Gives no jobs if the batch is stale or was started before.
 
-    The connection holds an advisory lock meanwhile, by which `sweep` tells that the worker lives.
+    The connection holds an advisory lock meanwhile, by which `sweep` tells that the worker lives. One that lives
+    but is frozen loses the jobs after `patience`.
     """
     sql = f"""
         {_NO_FLUSH}
         SELECT pg_advisory_lock(:batch);
         NOTIFY {Channel.JOBS};
-        UPDATE jobs SET state = 'running', attempts = attempts || CAST(:batch AS bigint), problem = NULL
+        UPDATE jobs
+        SET state = 'running', attempts = attempts || CAST(:batch AS bigint), problem = NULL, due_at = now() + :patience
         WHERE batch = :batch AND state = 'queued'
-        RETURNING id, kind, subject, since
+        RETURNING id, kind, subject, shard, since
     """
     try:
         with connection.begin():
-            rows = sorted(run(connection, sql, batch=batch))
-        yield [Job(id=row.id, kind=JobKind(row.kind), subject=row.subject, since=row.since) for row in rows]
+            rows = sorted(run(connection, sql, batch=batch, patience=patience))
+        yield [Job(id=j.id, kind=JobKind(j.kind), subject=j.subject, shard=j.shard, since=j.since) for j in rows]
     finally:
         if not connection.invalidated:
             with connection.begin():
@@ -130,6 +170,16 @@ def claim(connection: Connection, batch: int) -> Iterator[list[Job]]:
 
 def finish(connection: Connection, ids: Collection[int]) -> None:
     run(connection, "DELETE FROM jobs WHERE id = ANY (:ids)", ids=list(ids))
+
+
+def release(connection: Connection, batch: int, ids: Collection[int]) -> None:
+    """Give back running jobs that the batch had no time for."""
+    sql = """
+        UPDATE jobs SET state = 'waiting', attempts = array_remove(attempts, CAST(:batch AS bigint)), due_at = now()
+        WHERE id = ANY (:ids) AND batch = :batch
+    """
+    run(connection, sql, batch=batch, ids=list(ids))
+    notify(connection, Channel.JOBS)
 
 
 def blame(connection: Connection, batch: int, problem: str, job: int | None = None) -> None:
@@ -160,7 +210,8 @@ def sweep(connection: Connection, *, all_queued: bool = False) -> None:
         UPDATE jobs SET state = {_AFTER_A_TRY}, problem = 'its worker crashed or hung', due_at = now()
         WHERE id = ANY (ARRAY(
             SELECT id FROM jobs
-            WHERE state = 'running' AND CASE WHEN state = 'running' THEN pg_try_advisory_xact_lock(batch) END
+            WHERE state = 'running'
+              AND CASE WHEN state = 'running' THEN due_at < now() OR pg_try_advisory_xact_lock(batch) END
             FOR UPDATE SKIP LOCKED
         ));
         UPDATE jobs SET state = 'waiting', due_at = now()
@@ -178,7 +229,7 @@ def retry_failed(connection: Connection) -> int:
     return run(connection, sql).rowcount
 
 
-def backlog(connection: Connection, limit: int) -> int:
-    """How many new images wait for a worker, counting no further than `limit`."""
-    sql = "SELECT count(*) FROM (SELECT FROM jobs WHERE kind = 'check' AND state = 'waiting' LIMIT :limit) AS waiting"
-    return int(run(connection, sql, limit=limit).scalar_one())
+def backlog(connection: Connection, limit: int, kind: JobKind = JobKind.CHECK) -> int:
+    """How many new images, or jobs of another kind, wait for a worker, counting no further than `limit`."""
+    sql = "SELECT count(*) FROM (SELECT FROM jobs WHERE kind = :kind AND state = 'waiting' LIMIT :limit) AS waiting"
+    return int(run(connection, sql, kind=kind, limit=limit).scalar_one())

@@ -5,12 +5,15 @@ of any two such transactions the later sees all that the earlier wrote, and vers
 matching happen outside the lock.
 """
 
-from dataclasses import dataclass
+from collections.abc import Collection
+from dataclasses import dataclass, fields
+from datetime import datetime
 
 from sqlalchemy import Connection
 
 from ndr_core.errors import NdrError
 from workers.store.database import run
+from workers.store.schema.matching import Kept
 
 # A client that freezes while it holds the lock (Ctrl-Z, a lost network) is cut off after this long.
 FROZEN_CLIENT_TIMEOUT = "30s"
@@ -25,14 +28,27 @@ class Ledger:
     model: str | None
     watchlist_version: int
     archive_version: int
+    watchlist_floor: int
+    archive_floor: int
+    searched_version: int
+    shard_size: int
+    switched_at: datetime | None
 
     def require_model(self, model: str) -> "Ledger":
         if self.model != model:
             raise ModelChanged(f"The database now uses the model {self.model}: give this worker the same NDR_MODEL.")
         return self
 
+    def shard_of(self, position: int) -> int:
+        """The archive's shards are runs of positions, numbered from 1."""
+        return (position - 1) // self.shard_size + 1
 
-_READ = "SELECT model, watchlist_version, archive_version FROM ledger"
+    @property
+    def shards(self) -> range:
+        return range(self.shard_of(self.archive_floor + 1), self.shard_of(self.archive_version) + 1)
+
+
+_READ = f"SELECT {', '.join(field.name for field in fields(Ledger))} FROM ledger"
 
 
 def read(connection: Connection) -> Ledger:
@@ -50,22 +66,20 @@ def lock(connection: Connection) -> Ledger:
     return Ledger(**run(connection, sql).one()._asdict())
 
 
-def advance(connection: Connection, *, watchlist: int = 0, archive: int = 0) -> None:
-    sql = (
-        "UPDATE ledger SET watchlist_version = watchlist_version + :works, archive_version = archive_version + :images"
-    )
-    run(connection, sql, works=watchlist, images=archive)
-
-
-def switch_model(connection: Connection, model: str) -> None:
-    """Drop every fingerprint, and queue all works and images to be described again. Matches and alerts stay."""
-    sql = """
-        UPDATE ledger SET model = :model, watchlist_version = watchlist_version + 1;
-        DELETE FROM work_fingerprints;
-        DELETE FROM image_fingerprints;
-        INSERT INTO jobs (kind, subject, since)
-        SELECT 'describe', id, registered_at FROM works WHERE state IN ('active', 'too_plain');
-        INSERT INTO jobs (kind, subject, since)
-        SELECT 'recheck', id, received_at FROM images WHERE state = 'indexed';
+def advance(connection: Connection, kept: Kept, added: int) -> None:
+    """Make a new version, which ends with the last of so many new positions. The caller holds the lock."""
+    sql = f"""
+        WITH moved AS (UPDATE ledger SET {kept}_version = {kept}_version + :added RETURNING {kept}_version AS version)
+        INSERT INTO versions (collection, version) SELECT :kept, version FROM moved
     """
-    run(connection, sql, model=model)
+    run(connection, sql, kept=kept, added=added)
+
+
+def bury(connection: Connection, kept: Kept, shard: int, positions: Collection[int]) -> None:
+    """Make a new version, which lacks these positions of one shard. The caller holds the lock."""
+    advance(connection, kept, 1)
+    sql = f"""
+        UPDATE versions SET shard = :shard, removed = :positions
+        WHERE collection = :kept AND version = (SELECT {kept}_version FROM ledger)
+    """
+    run(connection, sql, kept=kept, shard=shard, positions=sorted(positions))

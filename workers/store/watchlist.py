@@ -1,29 +1,52 @@
 """Writing the watchlist: the fingerprints of the active works."""
 
 from collections.abc import Collection, Mapping
+from dataclasses import dataclass
 from datetime import datetime
 
 from sqlalchemy import Connection
 
 from workers.records import Finding
-from workers.store import alerts, fingerprints, jobs, ledger
+from workers.store import alerts, archive, fingerprints, jobs, ledger
 from workers.store.database import run
 from workers.store.schema import JobKind, WorkState
+from workers.store.schema.matching import Kept
+
+
+@dataclass(frozen=True, kw_only=True)
+class Watched:
+    position: int
+    sha256: str
+    fingerprint: bytes
 
 
 def remove(connection: Connection, works: Collection[int]) -> None:
     """Take works off the watchlist. Their rows may be deleted afterwards."""
     ledger.lock(connection)
-    ledger.advance(connection, watchlist=1)
-    run(connection, "DELETE FROM work_fingerprints WHERE work_id = ANY (:works)", works=list(works))
+    sql = "DELETE FROM work_fingerprints WHERE work_id = ANY (:works) RETURNING position"
+    if positions := run(connection, sql, works=list(works)).scalars().all():
+        ledger.bury(connection, Kept.WATCHLIST, 0, positions)
+
+
+def watched(connection: Connection, model: str, works: Collection[int]) -> dict[int, Watched]:
+    """Those of the works that are on the watchlist."""
+    sql = """
+        SELECT work_id, position, sha256, data FROM work_fingerprints JOIN works ON works.id = work_id
+        WHERE work_id = ANY (:works) AND model = :model AND position > (SELECT watchlist_floor FROM ledger)
+    """
+    return {
+        row.work_id: Watched(position=row.position, sha256=row.sha256, fingerprint=bytes(row.data))
+        for row in run(connection, sql, works=list(works), model=model)
+    }
 
 
 def undescribed(connection: Connection, ids: Collection[int]) -> dict[int, str]:
-    """The SHA-256 of those works that are neither removed nor on the watchlist."""
+    """The SHA-256 of those works that should be on the watchlist, and have no fingerprint, newest first."""
     sql = """
         SELECT id, sha256 FROM works
         WHERE id = ANY (:ids) AND state IN ('pending', 'active', 'too_plain')
-          AND NOT EXISTS (SELECT FROM work_fingerprints WHERE work_id = works.id AND NOT removed)
+          AND NOT EXISTS (SELECT FROM work_fingerprints WHERE work_id = works.id)
+        ORDER BY id DESC
     """
     return {row.id: row.sha256 for row in run(connection, sql, ids=list(ids))}
 
@@ -42,9 +65,17 @@ def record(connection: Connection, model: str, results: Mapping[int, Finding], s
         FROM unnest(:works, :data) WITH ORDINALITY AS new (work, data, place)
     """
     run(connection, sql, version=version, model=model, works=active, data=[wanted[work].fingerprint for work in active])
-    ledger.advance(connection, watchlist=len(active))
+    ledger.advance(connection, Kept.WATCHLIST, len(active))
     jobs.add(connection, JobKind.SEARCH, active, since)
     alerts.raise_for_works(connection, active)  # A work that comes back has matches, whose images were seen meanwhile.
+
+
+def begin_searches(connection: Connection, positions: Mapping[int, int], since: datetime) -> None:
+    """Have each shard of the archive searched for these works, whose watchlist positions are given."""
+    now = ledger.lock(connection)
+    sql = "UPDATE ledger SET searched_version = greatest(searched_version, :newest)"
+    run(connection, sql, newest=max(positions.values(), default=0))
+    jobs.add_for_shards(connection, JobKind.SEARCH, positions, archive.occupied_shards(connection, now), since)
 
 
 def mark_duplicates(connection: Connection, pairs: Collection[tuple[int, int]]) -> None:
@@ -57,8 +88,8 @@ def mark_duplicates(connection: Connection, pairs: Collection[tuple[int, int]]) 
         FROM (
             SELECT greatest(a.id, b.id) AS later, min(least(a.id, b.id)) AS earlier
             FROM unnest(:ones, :others) AS same (one, other)
-            JOIN work_fingerprints fa ON fa.position = same.one AND NOT fa.removed JOIN works a ON a.id = fa.work_id
-            JOIN work_fingerprints fb ON fb.position = same.other AND NOT fb.removed JOIN works b ON b.id = fb.work_id
+            JOIN work_fingerprints fa ON fa.position = same.one JOIN works a ON a.id = fa.work_id
+            JOIN work_fingerprints fb ON fb.position = same.other JOIN works b ON b.id = fb.work_id
             WHERE a.owner_id = b.owner_id AND a.id <> b.id
             GROUP BY later
         ) AS pair

@@ -1,4 +1,4 @@
-"""The embedded PostgreSQL: a cluster in the data folder, reached only through a socket in a private folder.
+"""The embedded PostgreSQL: a cluster in the data folder, reached through a socket in a private folder.
 
 PostgreSQL refuses to run as root, so root runs it as `nobody`. That user may be unable to reach the data folder or
 the installed programs, and no folder's permissions are changed for it: it is handed the cluster as an open file
@@ -11,6 +11,7 @@ import pwd
 import secrets
 import shutil
 import signal
+import socket
 import subprocess
 import sys
 import time
@@ -59,10 +60,20 @@ def embedded_postgres(settings: Settings) -> Iterator[tuple[URL, Supervisor]]:
     server = _Server(settings)
     with server.runtime_folder(), Supervisor(PATIENCE_SECONDS) as supervisor:
         server.create_cluster()
+        if settings.sql_port:
+            _require_free(settings.sql_port)
         child = Child("database", server.start, FAST_SHUTDOWN)
         supervisor.add(child)
         server.wait_until_ready(child.process)
         yield server.url, supervisor
+
+
+def _require_free(port: int) -> None:
+    try:
+        socket.create_server(("127.0.0.1", port)).close()
+    except OSError as error:
+        reason = os.strerror(error.errno or 0)
+        raise NdrError(f"PostgreSQL cannot listen on port {port} ({reason}): choose another NDR_SQL_PORT.") from None
 
 
 class _Server:
@@ -70,7 +81,11 @@ class _Server:
         self._home = settings.private_folder("postgres")
         self._cluster = self._home / str(MAJOR_VERSION)
         self._log = self._home / "server.log"
-        self._connections = SPARE_CONNECTIONS + CONNECTIONS_PER_WORKER * settings.workers
+        self._options = SERVER_OPTIONS | {
+            "max_connections": str(SPARE_CONNECTIONS + CONNECTIONS_PER_WORKER * settings.workers)
+        }
+        if settings.sql_port:
+            self._options |= {"listen_addresses": "127.0.0.1", "port": str(settings.sql_port)}
         self._account = pwd.getpwnam("nobody") if os.geteuid() == 0 else None
         if self._account and sys.platform != "linux":
             raise NdrError("The embedded PostgreSQL runs as root only on Linux: run `ndr up` as another user.")
@@ -80,7 +95,7 @@ class _Server:
 
     @property
     def url(self) -> URL:
-        query = {"host": str(self._runtime / "socket"), "port": SERVER_OPTIONS["port"]}
+        query = {"host": str(self._runtime / "socket"), "port": self._options["port"]}
         return URL.create("postgresql+psycopg2", USER, self._password, database="postgres", query=query)
 
     def _remembered(self, name: str, first_value: str) -> str:
@@ -191,7 +206,7 @@ class _Server:
 
     def start(self) -> subprocess.Popen[bytes]:
         sockets = self._runtime / "socket"
-        options = {**SERVER_OPTIONS, "unix_socket_directories": sockets, "max_connections": self._connections}
+        options = {**self._options, "unix_socket_directories": sockets}
         process_options = [f"--{name}={value}" for name, value in options.items()]
         for leftover in sockets.iterdir():
             leftover.unlink()

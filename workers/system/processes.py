@@ -83,6 +83,11 @@ class Supervisor:
         for _ in range(count):
             self.add(Child(role, partial(spawn, command, signal.SIGTERM), signal.SIGTERM))
 
+    def add_workers(self, count: int) -> None:
+        """A machine's worker processes, and the indexer that serves them."""
+        self.add_role("worker", count)
+        self.add_role("indexer")
+
     def revive(self) -> None:
         for child in self._children:
             child.revive()
@@ -102,8 +107,8 @@ class Supervisor:
 
 
 def run_workers(count: int, stop: threading.Event) -> None:
-    """Run this machine's worker processes, and nothing else."""
+    """Run this machine's workers, and no other role."""
     with Supervisor() as supervisor:
-        supervisor.add_role("worker", count)
+        supervisor.add_workers(count)
         while not stop.wait(WATCH_SECONDS):
             supervisor.revive()

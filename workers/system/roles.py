@@ -8,6 +8,7 @@ from collections.abc import Callable
 from importlib import import_module
 
 from ndr_core.errors import NdrError
+from workers import logs
 from workers.settings import Settings, load_settings
 from workers.store.database import is_outage
 from workers.system.processes import GIVE_UP, stop_on_signals
@@ -19,6 +20,8 @@ log = logging.getLogger(__name__)
 MODULES = {
     "bridge": "workers.stream.bridge",
     "dispatcher": "workers.matching.dispatcher",
+    "fetcher": "workers.fetch.fetcher",
+    "indexer": "workers.matching.indexer",
     "relay": "workers.stream.relay",
     "web": "workers.web.server",
     "worker": "workers.matching.worker",
@@ -27,14 +30,6 @@ MODULES = {
 RETRY_SECONDS = 1
 # One and the same problem is logged no more often than this.
 REMIND_SECONDS = 60
-
-
-def configure_logging(name: str) -> None:
-    logging.basicConfig(format=f"%(asctime)s {name}: %(message)s", datefmt="%Y-%m-%d %H:%M:%S", level=logging.WARNING)
-    logging.getLogger("workers").setLevel(logging.INFO)
-    # These log every failed reconnection. What the operator needs to know reaches `persist` as an error.
-    for library in ("kafka", "psycopg.pool", "pgmq"):
-        logging.getLogger(library).setLevel(logging.CRITICAL)
 
 
 def persist(action: Callable[[], object], stop: threading.Event, *outages: type[Exception]) -> None:
@@ -56,7 +51,7 @@ def persist(action: Callable[[], object], stop: threading.Event, *outages: type[
 
 
 def play(role: str, settings: Settings) -> None:
-    configure_logging(role)
+    logs.configure(role, settings)
     import_module(MODULES[role]).run(settings, stop_on_signals())
 
 

@@ -11,7 +11,7 @@ from workers.matching.broker import broker_url
 from workers.settings import Settings
 from workers.store.database import database_url, open_engine
 from workers.store.migrate import migrate
-from workers.stream.clients import create_topics
+from workers.stream.clients import KafkaUnreachable, create_topics
 from workers.system import instance
 from workers.system.postgres import embedded_postgres
 from workers.system.processes import WATCH_SECONDS, Supervisor
@@ -30,11 +30,25 @@ def prepare(settings: Settings, engine: Engine) -> None:
         create_topics(settings)
 
 
+def _prepare_to_run(settings: Settings, engine: Engine) -> None:
+    """A Kafka that never answered is likely a typing error. One that did is in an outage, which the roles wait out."""
+    reached = settings.private_folder("run") / "kafka"
+    try:
+        prepare(settings, engine)
+    except KafkaUnreachable:
+        if not (reached.exists() and reached.read_text() == settings.kafka):
+            raise
+        log.warning("Kafka does not answer at %s: starting without it, and trying on.", settings.kafka)
+    else:
+        if settings.kafka:
+            reached.write_text(settings.kafka)
+
+
 def up(settings: Settings, stop: threading.Event) -> None:
     """Run every role until `stop` is set. Parts stop in the reverse order of their start, the database last."""
     with ExitStack() as stack:
         stack.enter_context(instance.claim(settings))
-        listener = stack.enter_context(server.listen(settings))
+        server.listen(settings).close()
         supervisors, embedded_url = [], None
         if settings.database_url is None:
             url, database = stack.enter_context(embedded_postgres(settings))
@@ -43,15 +57,14 @@ def up(settings: Settings, stop: threading.Event) -> None:
         else:
             url = database_url(settings)
         engine = stack.enter_context(open_engine(url))
-        prepare(settings, engine)
+        _prepare_to_run(settings, engine)
         instance.advertise(settings, instance.Instance(embedded_url=embedded_url, kafka=settings.kafka))
 
         roles = stack.enter_context(Supervisor())
         supervisors.append(roles)
-        roles.add_role("worker", settings.workers)
-        for role in ("dispatcher", "bridge", "relay") if settings.kafka else ("dispatcher",):
+        roles.add_workers(settings.workers)
+        for role in ("dispatcher", "fetcher", "web", *(("bridge", "relay") if settings.kafka else ())):
             roles.add_role(role)
-        stack.enter_context(server.serving(settings, engine, listener))
 
         ready = False
         while not stop.wait(WATCH_SECONDS):
@@ -66,5 +79,6 @@ def _greet(settings: Settings) -> None:
     log.info("Data is kept in %s", printable(str(settings.data_dir)))
     if settings.kafka:
         log.info("Reading %s and writing %s at %s", settings.crawl_topic, settings.alerts_topic, settings.kafka)
-    address = f"http://{settings.host}:{settings.port}/readyz"
-    log.info("Ready, with %s (%s). Stop with Ctrl-C.", counted(settings.workers, "worker"), address)
+    host = f"[{settings.host}]" if ":" in settings.host else settings.host
+    log.info("Dashboard: http://%s:%s (`ndr link` prints a link that signs you in)", host, settings.port)
+    log.info("Ready, with %s. Stop with Ctrl-C.", counted(settings.workers, "worker"))
