@@ -1,8 +1,10 @@
 """Measures the stream against `ndr scan`, with Kafka, Celery and PostgreSQL all on this machine.
 
     python -m benchmarks.stream WORKS CRAWL
+    python -m benchmarks.stream PHOTOS
 
 It reports images a second, where the CPU time goes, and the delay from publishing an image to reading its alert.
+Given one folder, it makes the works and a crawl from it, half of which is copies.
 """
 
 import argparse
@@ -22,18 +24,27 @@ from kafka import KafkaConsumer, TopicPartition
 
 from ndr_core.files import find_pictures
 from ndr_core.scanning import scan
+from tests.harness import crawls
 from tests.harness.kafka import start_kafka
-from tests.harness.system import Ndr
+from tests.harness.system import Ndr, role_of
+from workers.metrics import STAGE_SECONDS
 from workers.records import Arrival, Sighting
 from workers.settings import Settings
-from workers.store import reports
+from workers.store import meters
 from workers.store.database import open_database
 from workers.stream.clients import open_producer
 from workers.stream.publisher import publish
 
 LATENCY_SECONDS = 15
-POLL_SECONDS = 0.2
-PARTS = ("worker", "dispatcher", "bridge", "relay", "postgres", "java")
+POLL_SECONDS = 0.1
+# What is made from one folder of photos.
+WORKS, IMAGES = 1000, 6000
+SERVERS = {"postgres": "PostgreSQL", "java": "Kafka"}
+PARTS = ("worker", "bridge", "PostgreSQL", "indexer", "Kafka", "dispatcher", "relay", "others")
+ROWS = """
+    SELECT (SELECT count(*) FROM sightings),
+           EXISTS (SELECT FROM jobs WHERE state <> 'failed' UNION ALL SELECT FROM outbox)
+"""
 
 
 def cpu_seconds():
@@ -41,8 +52,8 @@ def cpu_seconds():
     used = Counter()
     for process in psutil.Process().children(recursive=True):
         with suppress(psutil.NoSuchProcess):
-            part = process.name() if process.name() in PARTS else "".join(process.cmdline()[-1:])
-            used[part] += sum(process.cpu_times()[:4])
+            part = SERVERS.get(process.name()) or role_of(process) or "".join(process.cmdline()[-1:])
+            used[part if part in PARTS else "others"] += sum(process.cpu_times()[:4])
     machine = psutil.cpu_times()
     used["idle"] = machine.idle + getattr(machine, "iowait", 0)
     return used
@@ -78,26 +89,38 @@ class Stream:
         self.sent += len(arrivals)
 
     def wait_for(self, condition, seconds=POLL_SECONDS):
+        """The condition is given the number of sightings, and whether anything is pending."""
         while True:
             with self.engine.connect() as connection:
-                if condition(totals := reports.totals(connection)):
-                    return totals
+                if condition(*(state := connection.exec_driver_sql(ROWS).one())):
+                    return state
             time.sleep(seconds)
 
     def settle(self):
-        return self.wait_for(lambda t: t["sightings"] == self.sent and t["pending"] == t["unsent_alerts"] == 0)
+        self.wait_for(lambda sightings, pending: sightings == self.sent and not pending)
+
+    def stage_seconds(self):
+        with self.engine.connect() as connection:
+            counters = meters.counters(connection)
+        return Counter({stage: value for (name, stage), value in counters.items() if name == STAGE_SECONDS.name})
 
     def flood(self, contents):
-        """Fill the topic, then start the bridge and time the system from its first stored image to its last alert."""
+        """Fill the topic, then start the bridge and time the system from its first stored images to its last alert.
+
+        Returns the images a second and, for each image, the CPU time of each part and the wall time of each stage.
+        """
         before = self.sent
         for start in range(0, len(contents), 200):
             self.send(contents[start : start + 200])
         with self.ndr.started("run", "bridge"):
-            self.wait_for(lambda totals: totals["sightings"] > before, POLL_SECONDS / 10)
-            started, used = time.perf_counter(), cpu_seconds()
+            stored, _ = self.wait_for(lambda sightings, _: sightings > before, POLL_SECONDS / 10)
+            started, used, stages = time.perf_counter(), cpu_seconds(), self.stage_seconds()
             self.settle()
-            seconds, used = time.perf_counter() - started, cpu_seconds() - used
-        return len(contents) / seconds, {part: used[part] / len(contents) for part in (*PARTS, "idle")}
+            seconds, used, stages = time.perf_counter() - started, cpu_seconds() - used, self.stage_seconds() - stages
+        # New bytes that were stored before the clock started had nearly all their cost ahead. Known ones had none.
+        images = len(contents) if not before else self.sent - stored
+        cpu = {part: used[part] / images for part in (*PARTS, "idle")}
+        return images / seconds, cpu, {stage: spent / images for stage, spent in stages.most_common()}
 
     def delays(self, contents, rate, consumer):
         """Seconds from publishing to reading each alert, for new bytes at a steady rate."""
@@ -124,19 +147,37 @@ class Stream:
         return delays
 
 
+def pictures(works, crawl, folder):
+    """The paths of the works and of the images."""
+    if crawl:
+        return find_pictures([works.absolute()]), find_pictures([crawl])
+    works, others = crawls.split(works, WORKS)
+    (folder / "crawl").mkdir()
+    for number, data in enumerate(crawls.crawl(works, others, IMAGES)):
+        (folder / "crawl" / f"{number}.jpg").write_bytes(data)
+    return works, find_pictures([folder / "crawl"])
+
+
+def milliseconds(seconds_by_name):
+    return ", ".join(f"{name} {seconds * 1000:.2f}" for name, seconds in seconds_by_name.items())
+
+
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("works", type=Path)
-    parser.add_argument("crawl", type=Path)
+    parser.add_argument("crawl", type=Path, nargs="?")
     arguments = parser.parse_args()
-    works, images = find_pictures([arguments.works]), find_pictures([arguments.crawl])
-    contents = [path.read_bytes() for path in images]
-    scan_rate, scan_cpu = measure_scan(works, images)
-    print(f"{len(works)} works, {len(images)} images, {psutil.cpu_count()} cores")
-    print(f"ndr scan: {scan_rate:.0f} images a second, {scan_cpu * 1000:.2f} ms of CPU each", flush=True)
 
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        works, images = pictures(arguments.works, arguments.crawl, folder)
+        contents = [path.read_bytes() for path in images]
+        print(
+            f"{len(works)} works, {len(images)} images, {psutil.cpu_count()} cores, load {psutil.getloadavg()[0]:.1f}"
+        )
+        scan_rate, scan_cpu = measure_scan(works, images)
+        print(f"ndr scan: {scan_rate:.0f} images a second, {scan_cpu * 1000:.2f} ms of CPU each", flush=True)
+
         kafka = stack.enter_context(start_kafka(folder))
         print(f"Kafka is {kafka.name}")
         topics = kafka.settings()
@@ -145,15 +186,16 @@ def main():
         settings = Settings(data_dir=ndr.data, **topics)
         ndr("migrate")
         stack.enter_context(ndr.started("run", "relay"))
-        ndr("register", arguments.works.absolute(), "--owner", "benchmark", "--wait")
+        ndr("register", *works, "--owner", "benchmark", "--wait")
         engine, producer = stack.enter_context(open_database(settings)), stack.enter_context(open_producer(settings))
         stream = Stream(ndr, settings, engine, producer)
 
         results = {label: stream.flood(contents) for label in ("new bytes", "known bytes")}
-        for label, (rate, cpu) in results.items():
-            parts = ", ".join(f"{part} {seconds * 1000:.2f}" for part, seconds in cpu.items())
+        for label, (rate, cpu, stages) in results.items():
             print(f"stream, {label}: {rate:.0f} images a second ({rate / scan_rate:.0%} of the scan's)")
-            print(f"  {busy(cpu) * 1000:.2f} ms of CPU each: {parts}", flush=True)
+            print(f"  {busy(cpu) * 1000:.2f} ms of CPU each: {milliseconds(cpu)}")
+            print(f"  ms of wall time in each stage: {milliseconds(stages)}", flush=True)
+        print(f"known bytes cost {busy(results['new bytes'][1]) / busy(results['known bytes'][1]):.1f} times less CPU")
 
         half = results["new bytes"][0] / 2
         delays = stream.delays(contents, half, stack.enter_context(closing(KafkaConsumer(**kafka.options()))))

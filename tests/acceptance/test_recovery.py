@@ -6,22 +6,29 @@ import psutil
 import pytest
 
 from tests.harness.patience import eventually
-from tests.harness.system import Ndr
+from tests.harness.system import Ndr, family, playing
 
-# Loaded by every Python process of the system. It makes one picture end its worker, as a faulty decoder would.
-CRASH = """
-import os, signal, sys
+# Loaded by every Python process of the system. As a faulty decoder would, it makes one picture end its worker or, at
+# the second attempt, hang it in native code that holds the interpreter's lock.
+POISON = """
+import ctypes, os, pathlib, signal, sys
 if sys.orig_argv[-1] == "worker":
     from ndr_core import Matcher
-    check = Matcher.check
-    Matcher.check = lambda self, data, index: (
-        os.kill(os.getpid(), signal.SIGKILL) if data == b"poison" else check(self, data, index)
-    )
+    check, attempts = Matcher.check, pathlib.Path(__file__).with_name("attempts")
+
+    def poisoned(self, data, index):
+        if data == b"poison" and attempts.exists():
+            with attempts.open("a") as file:
+                file.write("x")
+            if attempts.read_text() != "xx":
+                os.kill(os.getpid(), signal.SIGKILL)
+            seconds, _ = signal.getitimer(signal.ITIMER_REAL)
+            signal.setitimer(signal.ITIMER_REAL, seconds / 100)  # The limit on a hang, sped up.
+            ctypes.PyDLL(None).pause()
+        return check(self, data, index)
+
+    Matcher.check = poisoned
 """
-
-
-def family(process):
-    return psutil.Process(process.pid).children(recursive=True)
 
 
 def living(processes):
@@ -40,7 +47,7 @@ def ndr(tmp_path, default_matcher):
 def test_it_survives_each_kind_of_ending_and_leaves_no_orphans(ndr, samples):
     with ndr.up() as process:
         children = family(process)
-        (worker,) = [child for child in children if child.cmdline()[-1] == "worker"]
+        (worker,) = playing("worker", process)
         worker.suspend()
         ndr("ingest", samples.crawl)
         ndr("register", samples.works, "--owner", "studio")
@@ -53,7 +60,7 @@ def test_it_survives_each_kind_of_ending_and_leaves_no_orphans(ndr, samples):
         ndr("status", "--wait")
         assert ndr.alerts() == sorted(samples.copies.items())
         children = family(process)
-        process.kill()  # Alone this time, so that its children are left to notice.
+        os.killpg(process.pid, signal.SIGKILL)  # Its children have groups of their own, and are left to notice.
 
     for ending in (signal.SIGINT, signal.SIGTERM):
         with ndr.up() as process:
@@ -65,8 +72,9 @@ def test_it_survives_each_kind_of_ending_and_leaves_no_orphans(ndr, samples):
     assert "start `ndr up`" in ndr.error("alerts")
 
 
-def test_a_crashing_picture_and_a_crashing_database_lose_nothing_else(ndr, samples):
-    (ndr.folder / "sitecustomize.py").write_text(CRASH)
+def test_a_picture_that_crashes_or_hangs_its_worker_and_a_crashing_database_lose_nothing_else(ndr, samples):
+    (ndr.folder / "sitecustomize.py").write_text(POISON)
+    (ndr.folder / "attempts").touch()
     (ndr.folder / "poison.jpg").write_bytes(b"poison")
     ndr.environment["PYTHONPATH"] = str(ndr.folder)
     with ndr.up() as process:
@@ -77,6 +85,12 @@ def test_a_crashing_picture_and_a_crashing_database_lose_nothing_else(ndr, sampl
         ndr("register", samples.works, "--owner", "studio", "--wait")
         result = ndr.attempt("ingest", "poison.jpg", samples.crawl, "--wait")
         assert result.returncode == 1
-        assert "poison.jpg: its worker crashed" in result.stderr
+        assert "poison.jpg: its worker crashed or hung" in result.stderr
         assert ndr.alerts() == sorted(samples.copies.items())
         assert [failure["state"] for failure in ndr.json("failures")] == ["failed"]
+        assert "in poisoned" in ndr.log()  # Where it hung.
+
+        (ndr.folder / "attempts").unlink()
+        ndr("failures", "--retry")
+        ndr("status", "--wait")
+        assert [failure["state"] for failure in ndr.json("failures")] == ["unreadable"]

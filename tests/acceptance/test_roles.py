@@ -1,15 +1,12 @@
 """Roles started one by one, against an outside PostgreSQL."""
 
-import shutil
-import signal
 import uuid
 from contextlib import ExitStack
 
 import pytest
 
 from tests.harness.system import Ndr
-from workers.system.processes import spawn
-from workers.web.probe import await_ready, free_port, is_ready
+from workers.web.probe import await_ready, is_ready
 
 PASSWORD = "it's a p@ss/word %41"
 
@@ -25,21 +22,8 @@ def database_url(new_database):
         yield engine.url.set(drivername="postgresql", username=user, password=PASSWORD).render_as_string(False)
 
 
-@pytest.fixture(params=["pgmq", "redis"])
-def broker_url(request, tmp_path):
-    if request.param == "pgmq":
-        yield None
-        return
-    if not shutil.which("redis-server"):
-        pytest.skip("redis-server is not installed")
-    port = str(free_port())
-    with spawn(["redis-server", "--bind", "127.0.0.1", "--port", port], signal.SIGKILL, cwd=tmp_path) as server:
-        yield f"redis://127.0.0.1:{port}/0"
-        server.kill()
-
-
-def test_roles_run_alone(tmp_path, database_url, broker_url, samples, default_matcher):
-    ndr = Ndr(tmp_path, database_url=database_url, broker_url=broker_url, workers=1)
+def test_roles_run_alone(tmp_path, database_url, samples, default_matcher):
+    ndr = Ndr(tmp_path, database_url=database_url, workers=1)
     ndr("migrate")
     ndr("ingest", samples.crawl)  # Input is durable while nothing runs.
     with ExitStack() as stack:

@@ -4,18 +4,16 @@ import base64
 import hashlib
 import os
 import shutil
-import signal
-import socket
 import subprocess
 import uuid
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 from kafka import KafkaConsumer, TopicPartition
 
 from tests.harness.patience import eventually
-from workers.system.processes import spawn
+from tests.harness.servers import Server
 from workers.web.probe import free_port
 
 POM = Path(__file__).with_name("kafka-pom.xml")
@@ -43,6 +41,7 @@ class Kafka:
     name: str
     address: str
     api_version: str | None = None
+    server: Server | None = None  # The mock has no process of its own.
 
     def settings(self):
         """Settings with topics and a group that nobody else uses."""
@@ -104,25 +103,12 @@ def _format(folder):
     return f"Kafka, which needs Java 17, did not run: {result.stderr.strip()[:200]}" if result.returncode else None
 
 
-def is_listening(address):
-    host, _, port = address.rpartition(":")
-    with suppress(OSError), socket.create_connection((host, int(port)), timeout=1):
-        return True
-    return False
-
-
 @contextmanager
 def _real(folder):
     address = (folder / "server.properties").read_text().partition("PLAINTEXT://")[2].partition(",")[0]
-    with (folder / "kafka.log").open("wb") as log:
-        broker = spawn(_java("kafka.Kafka", "server.properties"), signal.SIGKILL, cwd=folder, stdout=log, stderr=log)
-    with broker:
-        try:
-            eventually(lambda: is_listening(address))
-            version = next(JARS.glob("kafka_*.jar")).stem.partition("-")[2]
-            yield Kafka(f"a real Apache Kafka {version}", address)
-        finally:
-            broker.kill()
+    with Server(_java("kafka.Kafka", "server.properties"), address, folder) as server:
+        version = next(JARS.glob("kafka_*.jar")).stem.partition("-")[2]
+        yield Kafka(f"a real Apache Kafka {version}", address, server=server)
 
 
 @contextmanager

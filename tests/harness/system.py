@@ -6,8 +6,10 @@ import json
 import os
 import signal
 import subprocess
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
+
+import psutil
 
 from workers.system.processes import NDR_COMMAND, spawn
 from workers.web.probe import await_ready, free_port
@@ -22,6 +24,24 @@ def pairs(csv_text):
     return sorted((Path(row["image"]).name, Path(row["work"]).name) for row in rows)
 
 
+def family(process):
+    """The living descendants of a process that this run has started."""
+    with suppress(psutil.NoSuchProcess):
+        return psutil.Process(process.pid).children(recursive=True)
+    return []
+
+
+def role_of(process):
+    with suppress(psutil.NoSuchProcess):
+        *_, module, role = "", "", *process.cmdline()
+        return role if module == "workers.system.roles" else None
+    return None
+
+
+def playing(role, *parents):
+    return [child for parent in parents for child in family(parent) if role_of(child) == role]
+
+
 class Ndr:
     def __init__(self, folder, command=NDR_COMMAND, process_options=None, **settings):
         self.command, self.folder = command, folder
@@ -30,6 +50,14 @@ class Ndr:
         for name, value in {"data_dir": self.data, "port": self.port, **settings}.items():
             self.environment[f"NDR_{name.upper()}"] = str(value or "")
         self._options = {"cwd": folder, "env": self.environment, **(process_options or {})}
+
+    def neighbour(self, engine, **settings):
+        """Another machine: it shares the database, the broker and the blob store, and has its own data folder."""
+        (folder := self.folder / f"machine-{free_port()}").mkdir()
+        own = ("NDR_DATA_DIR", "NDR_PORT")
+        shared = {n[4:].lower(): value for n, value in self.environment.items() if n[:4] == "NDR_" and n not in own}
+        url = engine.url.render_as_string(hide_password=False)
+        return Ndr(folder, **{"blob_dir": self.data / "blobs", **shared, "database_url": url, **settings})
 
     def attempt(self, *arguments):
         result = subprocess.run(
