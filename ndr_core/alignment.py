@@ -7,7 +7,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from ndr_core.arrays import Array, Floats, Matrix, kernel
+from ndr_core.arrays import Array, Floats, Matrix, kernel, leaf
 from ndr_core.blocks import COLUMNS, PEAK, SEEN, band, correlate, find_shifts
 from ndr_core.geometry import Box, area_of, jacobian, mapped, overlap, project
 from ndr_core.motion import fit_field, fit_homography
@@ -157,7 +157,7 @@ def _table(matrix: Matrix, rows: int, columns: int, side: int, width: float, hei
     return blocks
 
 
-@kernel
+@leaf
 def _worth_another_round(blocks: Floats, shifts: Floats) -> bool:
     weight = peaks = moved = 1e-9
     for row in range(blocks.shape[0]):

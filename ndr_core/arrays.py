@@ -25,16 +25,22 @@ _SOURCES = [(path.stat().st_mtime_ns, path.stat().st_size) for path in sorted(Pa
 BUILD = f"{zlib.crc32(repr((numba.__version__, sys.version, _SOURCES)).encode()):08x}"
 
 
-def kernel(function: _Function) -> _Function:
+def kernel(function: _Function, **options: bool) -> _Function:
     """Compiles a function at its first call, and keeps the result on disk."""
     function.__qualname__ += f"_{BUILD}"
-    return cast("_Function", numba.njit(cache=True, fastmath=True, error_model="numpy", nogil=True)(function))
+    return cast(
+        "_Function",
+        numba.njit(cache=True, fastmath=True, error_model="numpy", nogil=True, no_cfunc_wrapper=True, **options)(
+            function
+        ),
+    )
 
 
-@kernel
-def popcount(x: np.uint64) -> int:
-    """The number of set bits. LLVM turns this sequence into one instruction."""
-    x = x - ((x >> np.uint64(1)) & np.uint64(0x5555555555555555))
-    x = (x & np.uint64(0x3333333333333333)) + ((x >> np.uint64(2)) & np.uint64(0x3333333333333333))
-    x = (x + (x >> np.uint64(4))) & np.uint64(0x0F0F0F0F0F0F0F0F)
-    return int(np.int64((x * np.uint64(0x0101010101010101)) >> np.uint64(56)))
+def leaf(function: _Function, **options: bool) -> _Function:
+    """A kernel that makes no array. It counts no references, which can take most of a small kernel's time."""
+    return kernel(function, _nrt=False, **options)
+
+
+def inlined(function: _Function) -> _Function:
+    """A leaf that only kernels call, and that is compiled into each of them. It may take and return lanes."""
+    return leaf(function, forceinline=True, no_cpython_wrapper=True)

@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from ndr_core.arrays import Bytes, Floats, kernel
-from ndr_core.blurs import blur, gaussian_taps
+from ndr_core.arrays import Bytes, Floats, inlined, kernel
+from ndr_core.blurs import GREY_STEPS, blur, fill_plane, gaussian_taps, new_planes, stride_for
+from ndr_core.lanes import Lanes, convert, full, load, store, total, where
 
 # Columns of a (rows, columns, COLUMNS) table of blocks. XX, XY and YY are the work's structure tensor, with a
 # trace of 1. Shifts are in pixels, and say where the work's detail is found in the image.
@@ -24,168 +25,182 @@ MARGIN = 5
 _FINE, _COARSE = gaussian_taps(0.75), gaussian_taps(1.9)
 # A pixel with less detail than the first is flat. The second is a clear amount of softened detail.
 _STILL, _CLEAR = np.float32(0.2), np.float32(0.25)
+# A row of a block fits these lanes.
+_N = 16
+_PLACES = np.arange(_N, dtype=np.float32)
 
 
 @kernel
 def band(grey: Bytes, negative: bool) -> Floats:
-    """(3, rows + 2 MARGIN, columns + 2 MARGIN) planes. A negative is turned back."""
+    """(3, rows + 2 MARGIN + 1, columns + 2 MARGIN) planes, with a spare row to read into. A negative is turned back."""
     rows, columns = grey.shape
-    scratch = np.empty((3, rows, columns), np.float32)
-    pixels, fine, coarse = scratch[0], scratch[1], scratch[2]
+    stride = stride_for(columns)
+    size, sign = rows * stride, -1 if negative else 1
+    blurred = new_planes(3 * size)
+    fill_plane(grey, blurred, 0)
+    blur(blurred, 0, size, rows, columns, _FINE)
+    blur(blurred, 0, 2 * size, rows, columns, _COARSE)
+    planes, amounts = np.zeros((3, rows + 2 * MARGIN + 1, columns + 2 * MARGIN), np.float32), full(np.float32(0), _N)
+    plane = planes.size // 3
     for y in range(rows):
-        for x in range(columns):
-            pixels[y, x] = grey[y, x] ^ (255 if negative else 0)
-    blur(pixels, _FINE, fine)
-    blur(pixels, _COARSE, coarse)
-    planes, total = (np.zeros((3, rows + 2 * MARGIN, columns + 2 * MARGIN), np.float32), np.float32(0))
-    for y in range(rows):
-        tones, detail = (planes[GREY, y + MARGIN, MARGIN:], planes[DETAIL, y + MARGIN, MARGIN:])
-        for x in range(columns):
-            tones[x], detail[x] = fine[y, x], fine[y, x] - coarse[y, x]
-            total += abs(detail[x])
+        for x in range(0, columns, _N):
+            fine = convert(load(blurred, size + y * stride + x, _N), np.float32) * (sign / GREY_STEPS)
+            coarse = convert(load(blurred, 2 * size + y * stride + x, _N), np.float32) * (sign / GREY_STEPS)
+            inside, at = load(_PLACES, 0, _N) < columns - x, _offset(planes, x, y)
+            detail = where(inside, fine - coarse, 0)
+            store(planes, GREY * plane + at, where(inside, fine + 255 * negative, 0))
+            store(planes, DETAIL * plane + at, detail)
+            amounts += abs(detail)
     # Without this, one silhouette or caption would outweigh all the faint detail that tells photos apart.
-    knee = np.float32(0.25 + 0.35 * total / fine.size)
-    detail, softened = planes[DETAIL].ravel(), planes[SOFTENED].ravel()
-    for i in range(len(detail)):
-        softened[i] = detail[i] / (abs(detail[i]) + knee)
+    knee = 0.25 + 0.35 * total(amounts) / grey.size
+    for at in range(0, plane - _N, _N):
+        detail = load(planes, DETAIL * plane + at, _N)
+        store(planes, SOFTENED * plane + at, detail / (abs(detail) + knee))
     return planes
 
 
-@kernel
-def _block_products(a: Floats, b: Floats, top: int, dx: int, dy: int, side: int, sums: Floats, out: Floats) -> None:
-    """For one row of blocks, each block's sum of a times b shifted. `sums` is scratch, one value a pixel."""
-    sums[:] = 0
-    for y in range(top + MARGIN, top + MARGIN + side):
-        first, second = a[y, MARGIN:], b[y + dy, MARGIN + dx :]
-        for x in range(len(sums)):
-            sums[x] += first[x] * second[x]
-    for column in range(len(out)):
-        total = np.float32(0)
-        for x in range(side):
-            total += sums[np.uint32(column * side + x)]
-        out[column] = total
+@inlined
+def _offset(planes: Floats, x: int, y: int) -> int:
+    """Of a pixel within a plane."""
+    return int((y + MARGIN) * planes.shape[2] + x + MARGIN)
+
+
+@inlined
+def _first(count: int, value: Lanes) -> Lanes:
+    return where(load(_PLACES, 0, _N) < count, value, 0)
 
 
 @kernel
 def find_shifts(work: Floats, image: Floats, side: int, reach: int, blocks: Floats) -> None:
     """Sets each block's tensor, its PEAK correlation within `reach` pixels, and the SHIFT of that peak."""
-    a, b = work[SOFTENED], image[SOFTENED]
-    rows, columns, _ = blocks.shape
-    span = 2 * reach + 1
-    sums, products = (np.empty(columns * side, np.float32), np.empty((span, span, columns), np.float32))
-    own, near = np.empty(columns, np.float32), np.empty(columns, np.float32)
+    (rows, columns, _), stride, span = blocks.shape, work.shape[2], 2 * reach + 1
+    products, zero = np.empty((span, span), np.float32), full(np.float32(0), _N)
     for row in range(rows):
-        top = row * side
-        _block_products(a, a, top, 0, 0, side, sums, own)
-        _block_products(b, b, top, 0, 0, side, sums, near)
-        _tensors(a, top, side, blocks[row])
-        for j in range(span):
-            for i in range(span):
-                _block_products(a, b, top, i - reach, j - reach, side, sums, products[j, i])
         for column in range(columns):
-            best_i, best_j, best = reach, reach, np.float32(-np.inf)
+            corner, own, near = SOFTENED * work.size // 3 + _offset(work, column * side, row * side), zero, zero
+            for y in range(side):
+                a, b = load(work, corner + y * stride, _N), load(image, corner + y * stride, _N)
+                own, near = own + a * a, near + b * b
+            best_i, best_j, best = reach, reach, np.float32(-1e30)
+            for i in range(span):
+                for j in range(span):
+                    sums, shifted = zero, corner + (j - reach) * stride + i - reach
+                    for y in range(side):
+                        sums += load(work, corner + y * stride, _N) * load(image, shifted + y * stride, _N)
+                    products[j, i] = total(_first(side, sums))
             for j in range(span):
                 for i in range(span):
                     # Along an edge every shift fits alike, and the smallest should win.
-                    value = products[j, i, column] * np.float32(1 - 0.006 * ((i - reach) ** 2 + (j - reach) ** 2))
+                    value = products[j, i] * np.float32(1 - 0.006 * ((i - reach) ** 2 + (j - reach) ** 2))
                     if value > best:
                         best_i, best_j, best = i, j, value
-            block = blocks[row, column]
-            block[PEAK] = min(1, products[best_j, best_i, column] / np.sqrt(own[column] * near[column] + 1))
-            block[SHIFT_X] = _summit(products[best_j, :, column], best_i) - reach
-            block[SHIFT_Y] = _summit(products[:, best_i, column], best_j) - reach
+            energy = total(_first(side, own)) * total(_first(side, near))
+            blocks[row, column, PEAK] = min(1, products[best_j, best_i] / np.sqrt(energy + 1))
+            blocks[row, column, SHIFT_X] = _summit(products, best_j, best_i, 0, 1) - reach
+            blocks[row, column, SHIFT_Y] = _summit(products, best_j, best_i, 1, 0) - reach
+            xx, xy, yy = _tensor(work, corner, side, side - (column == columns - 1))
+            blocks[row, column, XX], blocks[row, column, XY], blocks[row, column, YY] = xx, xy, yy
 
 
-@kernel
-def _summit(values: Floats, at: int) -> float:
+@inlined
+def _summit(values: Floats, j: int, i: int, down: int, across: int) -> float:
+    """The place of a peak along one axis, between the samples."""
+    at = j * down + i * across
     if at == 0 or at == len(values) - 1:
         return float(at)
-    bend = values[at - 1] + values[at + 1] - 2 * values[at]
-    return float(at + (min(0.5, max(-0.5, 0.5 * (values[at - 1] - values[at + 1]) / bend)) if bend < 0 else 0.0))
+    before, after = values[j - down, i - across], values[j + down, i + across]
+    bend = before + after - 2 * values[j, i]
+    return float(at + (min(0.5, max(-0.5, 0.5 * (before - after) / bend)) if bend < 0 else 0.0))
 
 
-@kernel
-def _tensors(a: Floats, top: int, side: int, blocks: Floats) -> None:
-    width = len(blocks) * side
-    xx, xy, yy = (np.zeros(width, np.float32), np.zeros(width, np.float32), np.zeros(width, np.float32))
-    for y in range(top + MARGIN, top + MARGIN + side - 1):
-        upper, lower = a[y, MARGIN:], a[y + 1, MARGIN:]
-        for x in range(width - 1):
-            falling, rising = lower[x + 1] - upper[x], upper[x + 1] - lower[x]
-            dx, dy = falling + rising, falling - rising
-            xx[x] += dx * dx
-            xy[x] += dx * dy
-            yy[x] += dy * dy
-    for column in range(len(blocks)):
-        p = q = r = np.float32(0)
-        for x in range(column * side, column * side + side):
-            p, q, r = p + xx[x], q + xy[x], r + yy[x]
-        trace = p + r + np.float32(1e-6)
-        blocks[column, XX], blocks[column, XY], blocks[column, YY] = (p / trace, q / trace, r / trace)
+@inlined
+def _slopes(values: Floats, at: int, stride: int) -> tuple[Lanes, Lanes]:
+    """Along the falling and the rising diagonal."""
+    falling = load(values, at + stride + 1, _N) - load(values, at, _N)
+    return falling, load(values, at + 1, _N) - load(values, at + stride, _N)
+
+
+@inlined
+def _tensor(planes: Floats, corner: int, side: int, width: int) -> tuple[float, float, float]:
+    xx = xy = yy = full(np.float32(0), _N)
+    for y in range(side - 1):
+        falling, rising = _slopes(planes, corner + y * planes.shape[2], planes.shape[2])
+        dx, dy = _first(width, falling + rising), _first(width, falling - rising)
+        xx, xy, yy = xx + dx * dx, xy + dx * dy, yy + dy * dy
+    trace = total(xx + yy) + np.float32(1e-6)
+    return total(xx) / trace, total(xy) / trace, total(yy) / trace
 
 
 @kernel
 def correlate(work: Floats, image: Floats, side: int, shifts: Floats, blocks: Floats) -> None:
-    """Fills the rest of the table, with each block of the image moved by its (rows, columns, 2) shift."""
-    ours, theirs = np.empty((3, side * side), np.float32), np.empty((3, side * side), np.float32)
+    """Fills the rest of each seen block's columns, with the image moved by the (rows, columns, 2) shifts."""
+    stride, plane, area = work.shape[2], work.size // 3, side * side
+    moved = np.zeros((side + 1, _N), np.float32)
     for row in range(blocks.shape[0]):
         for column in range(blocks.shape[1]):
-            block = blocks[row, column]
-            if not block[SEEN]:
+            if not blocks[row, column, SEEN]:
                 continue
             dx = min(MARGIN - 1.0, max(1.0 - MARGIN, shifts[row, column, 0]))
             dy = min(MARGIN - 1.0, max(1.0 - MARGIN, shifts[row, column, 1]))
-            _cut(work, column * side + 0.0, row * side + 0.0, side, ours)
-            _cut(image, column * side + dx, row * side + dy, side, theirs)
-            mean_a = mean_b = aa = ab = bb = pp = pq = qq = np.float32(0)
-            flat_a = flat_b = detailed = kept = np.float32(0)
-            for i in range(side * side):
-                a, b, p, q = ours[DETAIL, i], theirs[DETAIL, i], ours[SOFTENED, i], theirs[SOFTENED, i]
-                mean_a, mean_b = mean_a + ours[GREY, i], mean_b + theirs[GREY, i]
+            left, top = int(dx + MARGIN) - MARGIN, int(dy + MARGIN) - MARGIN
+            corner, fx, fy = _offset(work, column * side, row * side), dx - left, dy - top
+            mean_a = mean_b = aa = ab = bb = pp = pq = qq = flat_a = flat_b = detailed = kept = full(np.float32(0), _N)
+            for y in range(side):
+                ours, theirs = corner + y * stride, corner + (y + top) * stride + left
+                a, b = load(work, DETAIL * plane + ours, _N), _between(image, DETAIL * plane + theirs, fx, fy)
+                p, q = load(work, SOFTENED * plane + ours, _N), _between(image, SOFTENED * plane + theirs, fx, fy)
+                store(moved, y * _N, q)
+                mean_a, mean_b = mean_a + load(work, ours, _N), mean_b + _between(image, theirs, fx, fy)
                 aa, ab, bb, pp, pq, qq = aa + a * a, ab + a * b, bb + b * b, pp + p * p, pq + p * q, qq + q * q
-                flat_a, flat_b = flat_a + np.float32(abs(a) < _STILL), flat_b + np.float32(abs(b) < _STILL)
-                detailed += np.float32(abs(p) > _CLEAR)
-                kept += np.float32((abs(p) > _CLEAR) & (abs(p - q) < _CLEAR))
-            block[WORK_FLAT], block[IMAGE_FLAT], block[KEPT] = flat_a / side**2, flat_b / side**2, kept / (detailed + 2)
-            block[WORK_MEAN], block[IMAGE_MEAN] = mean_a / side**2, mean_b / side**2
-            block[WORK_DETAIL], block[IMAGE_DETAIL] = np.sqrt(aa) / side, np.sqrt(bb) / side
-            block[LINEAR], block[SOFT] = ab / np.sqrt(aa * bb + 1e-2), pq / np.sqrt(pp * qq + 1e-2)
-            block[ALONG] = _along_edge(ours[SOFTENED], theirs[SOFTENED], side, block)
+                flat_a, flat_b = where(abs(a) < _STILL, flat_a + 1, flat_a), where(abs(b) < _STILL, flat_b + 1, flat_b)
+                detailed = where(abs(p) > _CLEAR, detailed + 1, detailed)
+                kept = where((abs(p) > _CLEAR) & (abs(p - q) < _CLEAR), kept + 1, kept)
+            block = blocks[row, column]
+            block[WORK_FLAT], block[IMAGE_FLAT] = _sum(side, flat_a) / area, _sum(side, flat_b) / area
+            block[WORK_MEAN], block[IMAGE_MEAN] = _sum(side, mean_a) / area, _sum(side, mean_b) / area
+            block[WORK_DETAIL], block[IMAGE_DETAIL] = np.sqrt(_sum(side, aa)) / side, np.sqrt(_sum(side, bb)) / side
+            block[LINEAR], block[SOFT] = _correlation(side, aa, ab, bb), _correlation(side, pp, pq, qq)
+            block[KEPT] = _sum(side, kept) / (_sum(side, detailed) + 2)
+            block[ALONG] = _along_edge(work, SOFTENED * plane + corner, moved, side, block)
             block[SLIP] = np.sqrt(squared_miss(block, dx, dy))
 
 
-@kernel
-def _cut(planes: Floats, x: float, y: float, side: int, out: Floats) -> None:
-    """Fills (3, side * side) with the square at (x, y) of a band, between its pixels if need be."""
-    left, top, one = np.uint64(x + MARGIN), np.uint64(y + MARGIN), np.uint64(1)
-    fx, fy = np.float32(x + MARGIN - left), np.float32(y + MARGIN - top)
-    for plane in range(3):
-        for row in range(side):
-            v = top + np.uint64(row)
-            for column in range(side):
-                u = left + np.uint64(column)
-                upper = planes[plane, v, u] + fx * (planes[plane, v, u + one] - planes[plane, v, u])
-                lower = planes[plane, v + one, u] + fx * (planes[plane, v + one, u + one] - planes[plane, v + one, u])
-                out[plane, np.uint64(row * side + column)] = upper + fy * (lower - upper)
+@inlined
+def _sum(count: int, value: Lanes) -> float:
+    return float(total(_first(count, value)))
 
 
-@kernel
-def _along_edge(a: Floats, b: Floats, side: int, block: Floats) -> float:
-    """The correlation of two flattened squares' slopes, in the direction in which the work changes least."""
-    angle = 0.5 * np.arctan2(2 * block[XY], block[XX] - block[YY])
-    falling, rising = np.float32(np.cos(angle) - np.sin(angle)), np.float32(-np.cos(angle) - np.sin(angle))
-    aa = ab = bb = np.float32(0)
-    below, one = np.uint64(side), np.uint64(1)
-    for row in range(side - 1):
-        for column in range(side - 1):
-            i = np.uint64(row * side + column)
-            p = falling * (a[i + below + one] - a[i]) + rising * (a[i + one] - a[i + below])
-            q = falling * (b[i + below + one] - b[i]) + rising * (b[i + one] - b[i + below])
-            aa, ab, bb = aa + p * p, ab + p * q, bb + q * q
-    return float(ab / np.sqrt(aa * bb + 1e-2))
+@inlined
+def _correlation(count: int, aa: Lanes, ab: Lanes, bb: Lanes) -> float:
+    return float(_sum(count, ab) / np.sqrt(_sum(count, aa) * _sum(count, bb) + 1e-2))
 
 
-@kernel
+@inlined
+def _between(planes: Floats, at: int, fx: float, fy: float) -> Lanes:
+    """A row of pixels, moved on by fractions of one."""
+    upper, lower = load(planes, at, _N), load(planes, at + planes.shape[2], _N)
+    upper += (load(planes, at + 1, _N) - upper) * fx
+    lower += (load(planes, at + planes.shape[2] + 1, _N) - lower) * fx
+    return upper + (lower - upper) * fy
+
+
+@inlined
+def _along_edge(work: Floats, corner: int, moved: Floats, side: int, block: Floats) -> float:
+    """The correlation of two squares' slopes, in the direction in which the work changes least."""
+    # The cosine and sine of half the tensor's angle.
+    twice = (block[XX] - block[YY]) / (np.sqrt((block[XX] - block[YY]) ** 2 + 4 * block[XY] ** 2) + 1e-12)
+    cos, sin = np.sqrt(max(0, 1 + twice) / 2), np.copysign(np.sqrt(max(0, 1 - twice) / 2), block[XY])
+    aa = ab = bb = full(np.float32(0), _N)
+    for y in range(side - 1):
+        falling, rising = _slopes(work, corner + y * work.shape[2], work.shape[2])
+        p = falling * (cos - sin) - rising * (cos + sin)
+        falling, rising = _slopes(moved, y * _N, _N)
+        q = falling * (cos - sin) - rising * (cos + sin)
+        aa, ab, bb = aa + p * p, ab + p * q, bb + q * q
+    return _correlation(side - 1, aa, ab, bb)
+
+
+@inlined
 def squared_miss(block: Floats, dx: float, dy: float) -> float:
     """How far a shift is from the block's own, counting only directions in which the block has structure."""
     x, y = block[SHIFT_X] - dx, block[SHIFT_Y] - dy

@@ -1,106 +1,150 @@
 """Quantizes descriptors to visual words, each with a signature that places the descriptor within its word.
 
-A descriptor is projected onto 32 axes that mirroring leaves alone and 32 whose sign it changes. A word
-is a centroid of each half. The second half's centroids count in both signs, so a patch and its mirror
-image get one word and one signature, and differ only in the bit `flipped`.
+A descriptor is projected onto axes that mirroring leaves alone (the even half) and axes whose sign it changes (the odd
+half). A word is a centroid of each half. The odd centroids count in both signs, so a patch and its mirror image get one
+word and one signature, and differ only in the bit `flipped`.
 """
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from ndr_core.arrays import Array, Bits, Floats, kernel
+from ndr_core.arrays import Array, Bits, Floats, inlined, kernel
+from ndr_core.lanes import Lanes, bits, full, gather, load, reinterpret, store, total
 
-HALF = 32
-EVEN_WORDS, ODD_WORDS = 256, 128
-WORDS = EVEN_WORDS * ODD_WORDS
-# Candidate words for each descriptor, drawn from this many nearest centroids of each half.
-CANDIDATES, NEAREST = 6, 3
+# For each half: the axes that choose its centroid, and those that each give a bit of the signature.
+WORD_AXES, SIGNATURE_AXES = 12, 22
+# Columns of a vector: the even and the odd word axes, then the even and the odd signature axes.
+FIRST_SIGNATURE_AXIS, AXES = 2 * WORD_AXES, 2 * (WORD_AXES + SIGNATURE_AXES)
+# A million words keep the lists short at 100,000 works. With its signature, a word fills 64 bits.
+HALF_BITS = 10
+CENTROIDS, WORD_BITS = 1 << HALF_BITS, 2 * HALF_BITS
+# A feature is indexed under one word, and looked up under this many, drawn from the nearest centroids of each half.
+LOOKUPS, NEAREST = 16, 6
+
+_N = 16  # Features that are quantized at once, one in each lane.
+# Only the nearest centroid of each run of this many is ranked, which seldom loses one, and never the nearest of all.
+_RUN = 16
+# The ranks of the two centroids, for each word that may be among the nearest.
+_PAIRS = np.array([(i, j) for i in range(NEAREST) for j in range(NEAREST) if (i + 1) * (j + 1) <= 2 * NEAREST])
+_SIGNED = 2 * SIGNATURE_AXES
+# Added to a score, to make that of any near centroid positive.
+_LIFT = 0.25
+_LANES = np.arange(_N, dtype=np.int32)
+# A ranking key is a positive float, with the low bits of its fraction replaced by what is ranked.
+_TAG = (1 << HALF_BITS + 1) - 1
 
 
-@dataclass(frozen=True)
-class Candidates:
-    """(n, CANDIDATES) arrays, best first. `excess` is the squared distance over the nearest word's, less 1."""
+class Candidates(NamedTuple):
+    """(n, LOOKUPS) arrays, nearest word first."""
 
-    words: Array
+    keys: Bits  # The signature, above WORD_BITS of the word: its even centroid, above its odd one.
+    sure: Bits  # Those bits of the key's signature that a small change would not flip.
     flipped: Array
-    excess: Floats
+    excess: Floats  # The squared distance over the nearest word's, less 1.
 
 
 @dataclass(frozen=True, kw_only=True)
 class Codebook:
     mean: Floats  # (128,)
-    axes: Floats  # (128, 2 * HALF)
-    even: Floats  # (EVEN_WORDS, HALF)
-    odd: Floats  # (ODD_WORDS, HALF)
+    axes: Floats  # (128, AXES)
+    centroids: Floats  # (2, CENTROIDS, WORD_AXES + 1): the even, then the odd. Last comes half the squared length.
+    middles: Floats  # (2, CENTROIDS, SIGNATURE_AXES): the mean of each centroid's features, on the signature axes
+    margin: Floats  # (): a bit is sure if the feature is this far from the middle
 
     def project(self, descriptors: Floats) -> Floats:
-        return unit_rows((descriptors - self.mean) @ self.axes)
+        """(n, AXES) vectors, of unit length on the word axes and on the signature axes."""
+        return normalised(descriptors @ self.axes, self.mean @ self.axes)
 
     def candidates(self, vectors: Floats) -> Candidates:
-        even_dots, odd_dots = (vectors[:, :HALF] @ self.even.T, vectors[:, HALF:] @ self.odd.T)
-        return Candidates(*nearest_words(even_dots, odd_dots, self.even, self.odd))
-
-    def signatures(self, vectors: Floats, words: Array, flipped: Array) -> Bits:
-        return residual_signs(vectors, words, flipped, self.even, self.odd)
-
-
-def unit_rows(vectors: Floats) -> Floats:
-    scaled: Floats = vectors / np.sqrt(np.einsum("ij,ij->i", vectors, vectors) + np.float32(1e-12))[:, None]
-    return scaled
+        return Candidates(*nearest_words(vectors, self.centroids, self.middles, float(self.margin)))
 
 
 @kernel
-def nearest_words(even_dots: Floats, odd_dots: Floats, even: Floats, odd: Floats) -> tuple[Array, Array, Floats]:
-    """The fields of Candidates for unit vectors, from their halves' dot products with the centroids."""
-    n = len(even_dots)
-    words, flipped = (np.empty((n, CANDIDATES), np.uint16), np.empty((n, CANDIDATES), np.uint8))
-    excess = np.empty((n, CANDIDATES), np.float32)
-    even_norms, odd_norms = (even * even).sum(1), (odd * odd).sum(1)
-    costs, keys = np.empty(EVEN_WORDS, np.float32), np.empty(EVEN_WORDS, np.int32)
-    at, least = (np.empty((3, CANDIDATES), np.int64), np.empty((3, CANDIDATES), np.float32))
-    for i in range(n):
-        for j in range(EVEN_WORDS):
-            costs[j] = even_norms[j] - np.float32(2) * even_dots[i, j]
-        _smallest(costs, EVEN_WORDS, NEAREST, keys, at[0], least[0])
-        for j in range(ODD_WORDS):
-            costs[j] = odd_norms[j] - np.float32(2) * odd_dots[i, j]
-        for j in range(ODD_WORDS):
-            costs[ODD_WORDS + j] = odd_norms[j] + np.float32(2) * odd_dots[i, j]
-        _smallest(costs, 2 * ODD_WORDS, NEAREST, keys, at[1], least[1])
-        for j in range(NEAREST * NEAREST):
-            costs[j] = 1 + least[0, j // NEAREST] + least[1, j % NEAREST]
-        _smallest(costs, NEAREST * NEAREST, CANDIDATES, keys, at[2], least[2])
-        for k in range(CANDIDATES):
-            first, second = at[0, at[2, k] // NEAREST], at[1, at[2, k] % NEAREST]
-            words[i, k], flipped[i, k] = (first * ODD_WORDS + second % ODD_WORDS, second // ODD_WORDS)
-            excess[i, k] = (least[2, k] - least[2, 0]) / max(least[2, 0], 1e-3)
-    return words, flipped, excess
+def normalised(vectors: Floats, mean: Floats) -> Floats:
+    for at in range(0, vectors.size, AXES):
+        head = load(vectors, at, FIRST_SIGNATURE_AXIS) - load(mean, 0, FIRST_SIGNATURE_AXIS)
+        store(vectors, at, head * (1 / np.sqrt(total(head * head) + np.float32(1e-12))))
+        tail = load(vectors, at + FIRST_SIGNATURE_AXIS, _SIGNED) - load(mean, FIRST_SIGNATURE_AXIS, _SIGNED)
+        store(vectors, at + FIRST_SIGNATURE_AXIS, tail * (1 / np.sqrt(total(tail * tail) + np.float32(1e-12))))
+    return vectors
 
 
 @kernel
-def _smallest(costs: Floats, n: int, wanted: int, keys: Array, at: Array, least: Floats) -> None:
-    """The places and values of the smallest of n <= 256 costs. Both share one integer, so the search vectorises."""
-    for j in range(n):
-        keys[j] = np.int32(np.int32(costs[j] * np.float32(2**19)) * np.int32(256) + np.int32(j))
-    for k in range(wanted):
-        best = np.int32(2**31 - 1)
-        for j in range(n):
-            best = min(best, keys[j])
-        at[k] = best & 255
-        least[k], keys[at[k]] = costs[at[k]], 2**31 - 1
+def nearest_words(
+    vectors: Floats, centroids: Floats, middles: Floats, margin: float
+) -> tuple[Bits, Bits, Array, Floats]:
+    """The fields of Candidates."""
+    n = len(vectors)
+    keys, sure = np.empty((n, LOOKUPS), np.uint64), np.empty((n, LOOKUPS), np.uint64)
+    flipped, excess = np.empty((n, LOOKUPS), np.uint8), np.empty((n, LOOKUPS), np.float32)
+    halves, pairs = np.empty((2, NEAREST, _N), np.int32), np.empty((LOOKUPS, _N), np.int32)
+    tile, parts, scores = (
+        np.empty((WORD_AXES, _N), np.float32),
+        np.empty((2, NEAREST, 2), np.int64),
+        pairs.view(np.float32),
+    )
+    for first in range(0, n, _N):
+        rows = min(load(_LANES, 0, _N) + first, n - 1) * AXES
+        for half in range(2):
+            for axis in range(WORD_AXES):
+                store(tile, axis * _N, gather(vectors, rows + (half * WORD_AXES + axis), np.float32))
+            _rank_centroids(tile, centroids, half, halves)
+        pairs[:] = 0
+        for pair in range(len(_PAIRS)):
+            even, odd = load(halves, _PAIRS[pair, 0] * _N, _N), load(halves, (NEAREST + _PAIRS[pair, 1]) * _N, _N)
+            score = reinterpret(even & ~_TAG, np.float32) + reinterpret(odd & ~_TAG, np.float32)
+            _insert(reinterpret(score, np.int32) & ~31 | pair, pairs, 0, LOOKUPS)
+        for lane in range(min(_N, n - first)):
+            i = first + lane
+            for half in range(2):
+                for rank in range(NEAREST):
+                    part = _half_of_key(vectors, i, half, halves[half, rank, lane] & _TAG, middles, margin)
+                    parts[half, rank, 0], parts[half, rank, 1] = part
+            # A score is 2 * _LIFT + 1/2, less half the squared distance.
+            nearest = max(2 * _LIFT + 0.5 - scores[0, lane], 1e-3)
+            for k in range(LOOKUPS):
+                a, b = _PAIRS[pairs[k, lane] & 31, 0], _PAIRS[pairs[k, lane] & 31, 1]
+                keys[i, k], sure[i, k] = parts[0, a, 0] | parts[1, b, 0], parts[0, a, 1] | parts[1, b, 1]
+                flipped[i, k] = halves[1, b, lane] >> HALF_BITS & 1
+                excess[i, k] = (scores[0, lane] - scores[k, lane]) / nearest
+    return keys, sure, flipped, excess
 
 
-@kernel
-def residual_signs(vectors: Floats, words: Array, flipped: Array, even: Floats, odd: Floats) -> Bits:
-    """(n, k) Hamming signatures: bit j says whether the vector exceeds the word's centroid on axis j."""
-    out = np.empty(words.shape, np.uint64)
-    for i in range(words.shape[0]):
-        for k in range(words.shape[1]):
-            first, second = words[i, k] // ODD_WORDS, words[i, k] % ODD_WORDS
-            sign, bits = np.float32(-1 if flipped[i, k] else 1), np.uint64(0)
-            for j in range(HALF):
-                bits |= np.uint64(vectors[i, j] > even[first, j]) << np.uint64(j)
-                bits |= np.uint64(sign * vectors[i, HALF + j] > odd[second, j]) << np.uint64(HALF + j)
-            out[i, k] = bits
-    return out
+@inlined
+def _rank_centroids(tile: Floats, centroids: Floats, half: int, ranked: Array) -> None:
+    """Fills ranked[half] with the keys of the nearest centroids, tagged with their number and, above it, their sign."""
+    for rank in range(NEAREST):
+        store(ranked, (half * NEAREST + rank) * _N, full(np.int32(0), _N))
+    for run in range(0, CENTROIDS, _RUN):
+        best = full(np.int32(0), _N)
+        for step in range(_RUN):
+            centroid = np.uint64(run + step)
+            dot = load(tile, 0, _N) * centroids[half, centroid, 0]
+            for axis in range(1, WORD_AXES):
+                dot += load(tile, axis * _N, _N) * centroids[half, centroid, axis]
+            tag = full(np.int32(centroid), _N)
+            if half:
+                tag, dot = tag | reinterpret(dot, np.int32) >> 31 & CENTROIDS, abs(dot)
+            score = dot + (np.float32(_LIFT) - centroids[half, centroid, WORD_AXES])
+            best = max(best, reinterpret(score, np.int32) & ~_TAG | tag)
+        _insert(best, ranked, half * NEAREST * _N, NEAREST)
+
+
+@inlined
+def _insert(key: Lanes, ranked: Array, at: int, count: int) -> None:
+    """Puts each lane's key in its place among the highest so far."""
+    for rank in range(count):
+        held = load(ranked, at + rank * _N, _N)
+        store(ranked, at + rank * _N, max(held, key))
+        key = min(held, key)
+
+
+@inlined
+def _half_of_key(vectors: Floats, i: int, half: int, tag: int, middles: Floats, margin: float) -> tuple[int, int]:
+    """One half's bits of a key, and its sure bits. Bit j says whether the vector exceeds the middle on axis j."""
+    centroid, sign, shift = tag & CENTROIDS - 1, 1 - 2 * (tag >> HALF_BITS), WORD_BITS + half * SIGNATURE_AXES
+    offset = load(vectors, i * AXES + FIRST_SIGNATURE_AXIS + half * SIGNATURE_AXES, SIGNATURE_AXES) * sign
+    offset -= load(middles, (half * CENTROIDS + centroid) * SIGNATURE_AXES, SIGNATURE_AXES)
+    return bits(offset > 0) << shift | centroid << HALF_BITS * (1 - half), bits(abs(offset) > margin) << shift

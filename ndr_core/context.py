@@ -7,13 +7,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ndr_core.arrays import Array, Floats, Ints, kernel
-from ndr_core.codebook import Candidates
+from ndr_core.arrays import Array, Bits, Floats, Ints, kernel
+from ndr_core.codebook import CENTROIDS, HALF_BITS
 from ndr_core.keypoints import SIZE, X, Y
+from ndr_core.lanes import bits, load, lowest_bit
 
 # Neighbours lie within this many of their sizes, so that the graph survives cropping and scaling.
 RADIUS = 6.0
 MOST_NEIGHBOURS = 8
+# A feature chooses among this many of its nearest words.
+CANDIDATES = 6
 # The paper's m.
 ITERATIONS = 5
 # The paper's xi, for relatedness on a scale of 0 to 1.
@@ -28,53 +31,48 @@ _SUPPORT = (_RELATEDNESS * np.exp(-(((1 - _RELATEDNESS) / FUSION_RATE) ** 2))).a
 
 @dataclass(frozen=True, kw_only=True)
 class Context:
-    """The mutual information (Eq. 1) of the word pairs that pass the chi-square test, as a sparse table."""
+    """The mutual information (Eq. 1) of the pairs of words that pass the chi-square test.
 
-    starts: Array  # (WORDS + 1,) int32
-    partners: Array  # uint16, rising within each word's row
-    relatedness: Array  # uint8, where 255 stands for 1
+    A word stands here for its even centroid, since no collection is large enough to relate a million words.
+    """
 
-    def denoise(self, points: Floats, candidates: Candidates) -> None:
-        """Moves each feature's chosen word to the front of its candidates."""
-        neighbours, closeness = context_graph(points)
-        table = self.starts, self.partners, self.relatedness
-        chosen = choose_words(candidates.words, candidates.excess, neighbours, closeness, *table)
-        changed = np.flatnonzero(chosen)
-        for field in (candidates.words, candidates.flipped, candidates.excess):
-            field[changed, 0], field[changed, chosen[changed]] = (field[changed, chosen[changed]], field[changed, 0])
+    relatedness: Array  # (CENTROIDS, CENTROIDS) uint8, where 255 stands for 1
+
+    def denoise(self, points: Floats, keys: Bits, excess: Floats) -> Ints:
+        """Each feature's choice among its candidates."""
+        return choose_words(context_words(keys[:, :CANDIDATES]), excess, *context_graph(points), self.relatedness)
+
+
+def context_words(keys: Bits) -> Array:
+    return np.asarray(keys >> HALF_BITS & CENTROIDS - 1, np.uint16)
 
 
 @kernel
 def context_graph(points: Floats) -> tuple[Ints, Floats]:
     """(n, MOST_NEIGHBOURS) neighbours, padded with -1, and their weights 1 / D (Eq. 5), which sum to 1."""
     n = len(points)
-    neighbours, closeness = (np.full((n, MOST_NEIGHBOURS), -1), np.zeros((n, MOST_NEIGHBOURS), np.float32))
-    xs, ys, sizes = points[:, X].copy(), points[:, Y].copy(), points[:, SIZE].copy()
-    near = np.zeros((n // 8 + 1) * 8, np.uint8)
-    eights = near.view(np.uint64)
+    neighbours, closeness = np.full((n, MOST_NEIGHBOURS), -1), np.zeros((n, MOST_NEIGHBOURS), np.float32)
+    xs, ys, reaches = np.zeros(n + 64, np.float32), np.zeros(n + 64, np.float32), np.zeros(n + 64, np.float32)
     for i in range(n):
-        x, y, size = xs[i], ys[i], sizes[i]
-        for j in range(n):
-            reach = np.float32(RADIUS) * min(size, sizes[j])
-            near[j] = (xs[j] - x) * (xs[j] - x) + (ys[j] - y) * (ys[j] - y) < reach * reach
-        near[i], count, total = 0, 0, 0.0
-        for group in range(len(eights)):
-            if eights[group]:
-                for j in range(group * 8, group * 8 + 8):
-                    if near[j] and count < MOST_NEIGHBOURS:
-                        neighbours[i, count] = j
-                        closeness[i, count] = 1 / max(size, np.sqrt((xs[j] - x) ** 2 + (ys[j] - y) ** 2))
-                        total += closeness[i, count]
-                        count += 1
+        xs[i], ys[i], reaches[i] = points[i, X], points[i, Y], (RADIUS * points[i, SIZE]) ** 2
+    for i in range(n):
+        count, total = 0, np.float32(0)
+        for first in range(0, n, 64):
+            across, down = load(xs, first, 64) - xs[i], load(ys, first, 64) - ys[i]
+            near = bits(across * across + down * down < min(load(reaches, first, 64), reaches[i]))
+            while near and count < MOST_NEIGHBOURS:
+                j, near = first + lowest_bit(near), near & (near - 1)
+                if j != i:
+                    weight = np.float32(1) / max(points[i, SIZE], np.sqrt((xs[j] - xs[i]) ** 2 + (ys[j] - ys[i]) ** 2))
+                    neighbours[i, count], closeness[i, count] = j, weight
+                    count, total = count + 1, total + weight
         for k in range(count):
             closeness[i, k] /= total
     return neighbours, closeness
 
 
 @kernel
-def choose_words(
-    words: Array, excess: Floats, neighbours: Ints, closeness: Floats, starts: Array, partners: Array, related: Array
-) -> Ints:
+def choose_words(words: Array, excess: Floats, neighbours: Ints, closeness: Floats, relatedness: Array) -> Ints:
     """Algorithm 1. Returns each feature's choice among its (n, k) candidate words."""
     n = len(words)
     chosen, stale = np.zeros(n, np.int64), np.ones(n, np.bool_)
@@ -89,21 +87,16 @@ def choose_words(
                 harmony = -FIDELITY * excess[i, k]
                 if harmony + 1 <= best:
                     break
-                start, end = starts[words[i, k]], starts[words[i, k] + 1]
                 for slot in range(MOST_NEIGHBOURS):
-                    j = neighbours[i, slot]
-                    if j < 0:
-                        break
-                    word, found = words[j, before[j]], 0
-                    for at in range(np.uint32(start), np.uint32(end)):
-                        found += related[at] * (partners[at] == word)
-                    harmony += closeness[i, slot] * _SUPPORT[found]
+                    j = max(neighbours[i, slot], 0)  # Padding has no weight.
+                    harmony += closeness[i, slot] * _SUPPORT[relatedness[words[i, k], words[j, before[j]]]]
                 if harmony > best:
                     best, chosen[i] = harmony, k
         for i in range(n):
             stale[i] = False
-            for j in neighbours[i]:
-                stale[i] |= j >= 0 and chosen[j] != before[j]
+            for slot in range(MOST_NEIGHBOURS):
+                j = neighbours[i, slot]
+                stale[i] |= (j >= 0) & (chosen[j] != before[j])
         if not stale.any():
             break
     return chosen

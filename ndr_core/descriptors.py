@@ -5,14 +5,20 @@ A light blob's patch is negated first, so a picture and its negative have the sa
 
 import numpy as np
 
-from ndr_core.arrays import Floats, kernel
-from ndr_core.keypoints import ANGLE, LAYER, OCTAVE, POLARITY, SIZE, X, Y
+from ndr_core.arrays import Array, Floats, Ints, inlined, kernel, leaf
+from ndr_core.keypoints import ANGLE, COLUMNS, LAYER, OCTAVE, POLARITY, ROWS, SIZE, START, STRIDE, X, Y
+from ndr_core.lanes import Lanes, convert, full, gather, load, sqrt, store, where
 
+# Keypoints that are described at once, one in each lane.
+N = 16
+_HALF = 4 * N  # Half of a cell's eight directions.
 # Samples a side, and their spacing in units of the keypoint's size.
 PATCH, SPACING = 15, 1.1
 # The same for the smaller patch that gives the direction.
 DISC, DISC_SPACING = 11, 0.9
-DIRECTIONS = 32
+DIRECTIONS = 24
+# A gradient votes for the directions whose angle to it has at least this cosine: those within 40 degrees.
+KINSHIP = 0.77
 
 _ROW, _COLUMN, _BIN = np.indices((4, 4, 8))
 # Where each of the 128 values goes when the patch is mirrored about its own direction.
@@ -23,133 +29,136 @@ _AT = np.arange(PATCH - 1) - (PATCH - 2) / 2
 POOLING = (
     np.maximum(0, 1 - np.abs(_AT / 3.2 - (np.arange(4)[:, None] - 1.5))) * np.exp(-(_AT**2) / (2 * 7.0**2))
 ).astype(np.float32)
+_REACH = np.array([np.flatnonzero(tent)[[0, -1]] + (0, 1) for tent in POOLING])
 _RADII = np.add.outer(*[(np.arange(DISC - 1) - (DISC - 2) / 2) ** 2] * 2)
-_WINDOW = np.pad(np.exp(-_RADII / (2 * 2.4**2)) * (_RADII < 26), ((0, 0), (0, 1))).astype(np.float32).ravel()
-
-
-def describe(octaves: list[Floats], points: Floats) -> Floats:
-    """Sets each point's ANGLE, and returns the (n, 128) descriptors. Points come ordered by octave."""
-    patches = np.empty((len(points), PATCH * PATCH), np.float32)
-    starts = np.searchsorted(points[:, OCTAVE], np.arange(len(octaves) + 1))
-    for stack, start, end in zip(octaves, starts, starts[1:], strict=False):
-        _cut_patches(stack, points[start:end], patches[start:end])
-    return histograms(np.ascontiguousarray(patches.T)).T
+_WINDOW = (np.exp(-_RADII / (2 * 2.4**2)) * (_RADII < 26)).astype(np.float32)
+_COSINES, _SINES = (f(np.arange(DIRECTIONS) * 2 * np.pi / DIRECTIONS).astype(np.float32) for f in (np.cos, np.sin))
+# Rows of the tables of N frames: the patch's centre, the step along its rows, its sign, and the plane's last pixel;
+# and where the plane starts, and its stride.
+_X, _Y, _COS, _SIN, _GAIN, _RIGHT, _BOTTOM = range(7)
+_START, _STRIDE = range(2)
 
 
 @kernel
-def _cut_patches(stack: Floats, points: Floats, patches: Floats) -> None:
-    """Fills (n, PATCH * PATCH) patches, each turned to its keypoint's direction."""
-    disc = np.zeros(DISC * DISC + 1, np.float32)
-    scratch = np.empty((3, DISC * DISC), np.float32)
-    for i in range(len(points)):
-        point = points[i]
-        shrink = 0.5 ** point[OCTAVE]
-        x, y, size = ((point[X] - 0.5) * shrink, (point[Y] - 0.5) * shrink, point[SIZE] * shrink)
-        layer = stack[int(point[LAYER])]
-        _sample(layer, x, y, size * DISC_SPACING, 0.0, point[POLARITY], DISC, disc)
-        point[ANGLE] = _direction(disc, scratch)
-        step = size * SPACING
-        cos, sin = step * np.cos(point[ANGLE]), step * np.sin(point[ANGLE])
-        _sample(layer, x, y, cos, sin, point[POLARITY], PATCH, patches[i])
-
-
-@kernel
-def _sample(layer: Floats, x: float, y: float, cos: float, sin: float, gain: float, side: int, out: Floats) -> None:
-    """A side x side bilinear grid about (x, y), whose rows run along (cos, sin), in pixels a sample."""
-    rows, columns = layer.shape
-    pixels, stride, one = layer.ravel(), np.uint32(columns), np.uint32(1)
-    right, bottom, zero = (np.float32(columns - 1.01), np.float32(rows - 1.01), np.float32(0))
-    half = (side - 1) / 2
-    for row in range(side):
-        left, top = (np.float32(x - half * cos - (row - half) * sin), np.float32(y - half * sin + (row - half) * cos))
-        for column in range(side):
-            u = min(max(left + np.float32(column) * np.float32(cos), zero), right)
-            v = min(max(top + np.float32(column) * np.float32(sin), zero), bottom)
-            iu, iv = np.uint32(np.int32(u)), np.uint32(np.int32(v))
-            fu, fv, at = u - np.float32(iu), v - np.float32(iv), iv * stride + iu
-            upper = pixels[at] + fu * (pixels[at + one] - pixels[at])
-            lower = pixels[at + stride] + fu * (pixels[at + stride + one] - pixels[at + stride])
-            out[np.uint32(row * side + column)] = np.float32(gain) * (upper + fv * (lower - upper))
-
-
-@kernel
-def _direction(disc: Floats, scratch: Floats) -> float:
-    """The commonest direction of the gradients of a flattened DISC x DISC patch, in radians."""
-    bins, weights, votes = scratch[0], scratch[1], scratch[2, : DIRECTIONS + 2]
-    quarter = np.float32(DIRECTIONS / 4)
-    for i in range(len(_WINDOW)):
-        falling, rising = disc[i + DISC + 1] - disc[i], disc[i + 1] - disc[i + DISC]
-        dx, dy = falling + rising, falling - rising
-        # The arctangent in bins, to a quarter of a degree.
-        slope = min(abs(dx), abs(dy)) / (max(abs(dx), abs(dy)) + np.float32(1e-9))
-        angle = quarter * slope * (np.float32(0.5) + np.float32(0.174) * (np.float32(1) - slope))
-        angle = quarter - angle if abs(dy) > abs(dx) else angle
-        angle = quarter + quarter - angle if dx < 0 else angle
-        bins[i] = np.float32(DIRECTIONS) - angle if dy < 0 else angle
-        weights[i] = _WINDOW[i] * np.sqrt(dx * dx + dy * dy)
-    votes[:] = 0
-    for i in range(len(_WINDOW)):
-        low = np.uint32(np.int32(bins[i]))
-        upper = weights[i] * (bins[i] - np.float32(low))
-        votes[low] += weights[i] - upper
-        votes[low + np.uint32(1)] += upper
-    votes[0] += votes[DIRECTIONS]
-    for i in range(DIRECTIONS + 8):
-        bins[i] = votes[(i + DIRECTIONS - 4) % DIRECTIONS]
-    for i in range(DIRECTIONS + 2):
-        near, far = bins[i + 2] + bins[i + 4], bins[i + 1] + bins[i + 5]
-        weights[i] = np.float32(7) * bins[i + 3] + np.float32(6) * near + np.float32(3) * far + bins[i] + bins[i + 6]
-    best = 1
-    for i in range(2, DIRECTIONS + 1):
-        if weights[i] > weights[best]:
-            best = i
-    before, after = weights[best - 1], weights[best + 1]
-    offset = 0.5 * (before - after) / (before + after - 2 * weights[best] - 1e-6)
-    return float((best - 1 + offset) * (2 * np.pi / DIRECTIONS))
-
-
-@kernel
-def histograms(patches: Floats) -> Floats:
-    """(128, n) descriptors of unit length from (PATCH * PATCH, n) patches.
-
-    A gradient is split between the two of eight directions that enclose it. Every inner loop runs
-    over the patches, so that it vectorises.
-    """
-    n = patches.shape[1]
-    out = np.zeros((128, n), np.float32)
-    split, line = np.empty((8, n), np.float32), np.empty((4, 8 * n), np.float32)
-    dx, dy = np.empty(n, np.float32), np.empty(n, np.float32)
-    zero, diagonal = np.float32(0), np.float32(np.sqrt(2))
-    for row in range(PATCH - 1):
-        line[:] = 0
-        for column in range(PATCH - 1):
-            at = row * PATCH + column
-            a, b, c, d = (patches[at], patches[at + 1], patches[at + PATCH], patches[at + PATCH + 1])
-            for i in range(n):
-                dx[i], dy[i] = b[i] - a[i] + d[i] - c[i], c[i] - a[i] + d[i] - b[i]
-            for quarter in range(4):
-                straight, slanted = split[2 * quarter], split[2 * quarter + 1]
-                for i in range(n):
-                    along, across = dx[i], dy[i]
-                    straight[i] = max(zero, along - abs(across))
-                    slanted[i] = diagonal * max(zero, min(along, across))
-                    dx[i], dy[i] = across, -along
-            for cell in range(4):
-                _add(line[cell], POOLING[cell, column], split.ravel())
-        for cell in range(4):
-            _add(out[cell * 32 : cell * 32 + 32].ravel(), POOLING[cell, row], line.ravel())
-    total = np.full(n, 1e-9, np.float32)
-    for value in range(128):
-        _add(total, np.float32(1), out[value])
-    for value in range(128):
-        values = out[value]
-        for i in range(n):
-            values[i] = np.sqrt(values[i] / total[i])
+def describe(planes: Array, octaves: Ints, points: Floats) -> Floats:
+    """Sets each point's ANGLE. Returns the descriptors as the columns of a (128, at least n) array."""
+    width = (len(points) + N - 1) // N * N
+    out, frames, layouts = np.empty((128, width), np.float32), np.empty((7, N), np.float32), np.empty((2, N), np.int32)
+    patches, angles = np.empty((PATCH * PATCH, N), np.float32), np.empty(N, np.float32)
+    scratch = np.empty((3 * DISC * DISC + DIRECTIONS, N), np.float32)
+    for first in range(0, width, N):
+        for lane in range(N):
+            i = min(first + lane, len(points) - 1)
+            octave = int(points[i, OCTAVE])
+            rows, stride, shrink = octaves[octave, ROWS], octaves[octave, STRIDE], 1 / (1 << octave)
+            frames[_X, lane], frames[_Y, lane] = (points[i, X] - 0.5) * shrink, (points[i, Y] - 0.5) * shrink
+            frames[_COS, lane], frames[_SIN, lane] = points[i, SIZE] * shrink * DISC_SPACING, 0
+            frames[_RIGHT, lane], frames[_BOTTOM, lane] = octaves[octave, COLUMNS] - 1.01, rows - 1.01
+            frames[_GAIN, lane], layouts[_STRIDE, lane] = points[i, POLARITY], stride
+            layouts[_START, lane] = octaves[octave, START] + int(points[i, LAYER]) * rows * stride
+        sample(planes, frames, layouts, DISC, patches)
+        store(angles, 0, _directions(patches, scratch))
+        for lane in range(min(N, len(points) - first)):
+            points[first + lane, ANGLE] = angle = angles[lane]
+            step = frames[_COS, lane] * (SPACING / DISC_SPACING)
+            frames[_COS, lane], frames[_SIN, lane] = step * np.cos(angle), step * np.sin(angle)
+        sample(planes, frames, layouts, PATCH, patches)
+        histograms(patches, scratch, out, first)
     return out
 
 
-@kernel
-def _add(total: Floats, weight: np.float32, values: Floats) -> None:
-    if weight:
-        for i in range(len(total)):
-            total[i] += weight * values[i]
+@leaf
+def sample(planes: Array, frames: Floats, layouts: Array, side: int, out: Floats) -> None:
+    """Fills (side * side, N) with each frame's bilinear grid."""
+    cos, sin, gain = load(frames, _COS * N, N), load(frames, _SIN * N, N), load(frames, _GAIN * N, N)
+    right, bottom = load(frames, _RIGHT * N, N), load(frames, _BOTTOM * N, N)
+    start, stride, half = load(layouts, _START * N, N), load(layouts, _STRIDE * N, N), (side - 1) / 2
+    for row in range(side):
+        x = load(frames, _X * N, N) - cos * half - sin * (row - half)
+        y = load(frames, _Y * N, N) - sin * half + cos * (row - half)
+        for column in range(side):
+            u, v = min(max(x + cos * column, 0), right), min(max(y + sin * column, 0), bottom)
+            left, top = convert(u, np.int32), convert(v, np.int32)
+            at, across = start + top * stride + left, u - convert(left, np.float32)
+            upper, lower = _between(planes, at, across), _between(planes, at + stride, across)
+            store(out, (row * side + column) * N, gain * (upper + (v - convert(top, np.float32)) * (lower - upper)))
+
+
+@inlined
+def _between(planes: Array, at: Lanes, share: Lanes) -> Lanes:
+    """Between a pixel and the next, which one read fetches together."""
+    pair = gather(planes, at, np.int32)
+    first = convert(pair & 0xFFFF, np.float32)
+    return first + share * (convert(pair >> 16, np.float32) - first)
+
+
+@inlined
+def _gradient(patches: Floats, side: int, row: int, column: int) -> tuple[Lanes, Lanes]:
+    at = (row * side + column) * N
+    falling = load(patches, at + (side + 1) * N, N) - load(patches, at, N)
+    rising = load(patches, at + N, N) - load(patches, at + side * N, N)
+    return falling + rising, falling - rising
+
+
+@inlined
+def _directions(discs: Floats, scratch: Floats) -> Lanes:
+    """The commonest direction of the gradients of each DISC x DISC patch, in radians."""
+    end = 0
+    for row in range(DISC - 1):
+        for column in range(DISC - 1):
+            weight = _WINDOW[row, column]
+            if weight:
+                dx, dy = _gradient(discs, DISC, row, column)
+                store(scratch, end, dx * weight)
+                store(scratch, end + N, dy * weight)
+                store(scratch, end + 2 * N, sqrt(dx * dx + dy * dy) * (weight * KINSHIP))
+                end += 3 * N
+    zero = full(np.float32(0), N)
+    for k in range(DIRECTIONS // 2):
+        forwards, backwards = zero, zero
+        for at in range(0, end, 3 * N):
+            along = load(scratch, at, N) * _COSINES[k] + load(scratch, at + N, N) * _SINES[k]
+            least = load(scratch, at + 2 * N, N)
+            forwards, backwards = forwards + max(along - least, 0), backwards - min(along + least, 0)
+        store(scratch, end + k * N, forwards)
+        store(scratch, end + (k + DIRECTIONS // 2) * N, backwards)
+    best, angle = zero, zero
+    for k in range(DIRECTIONS):
+        before = load(scratch, end + (k + DIRECTIONS - 1) % DIRECTIONS * N, N)
+        votes, after = load(scratch, end + k * N, N), load(scratch, end + (k + 1) % DIRECTIONS * N, N)
+        summit = (before - after) * 0.5 / min(before + after - votes * 2, -1e-3)
+        angle, best = where(votes > best, summit + k, angle), max(votes, best)
+    return angle * (2 * np.pi / DIRECTIONS)
+
+
+@leaf
+def histograms(patches: Floats, scratch: Floats, out: Floats, first: int) -> None:
+    """Fills N columns of `out`, from the first, with the unit descriptors of (PATCH * PATCH, N) patches.
+
+    A gradient is split between the two of eight directions that enclose it.
+    """
+    zero, sums, split = full(np.float32(0), N), 0, 128 * N
+    for at in range(0, 128 * N, N):
+        store(scratch, sums + at, zero)
+    for row in range(PATCH - 1):
+        for column in range(PATCH - 1):
+            along, across = _gradient(patches, PATCH, row, column)
+            for quarter in range(4):
+                at = split + (column * 8 + 2 * quarter) * N
+                store(scratch, at, max(along - abs(across), 0))
+                store(scratch, at + N, max(min(along, across), 0) * np.sqrt(2))
+                along, across = across, 0 - along
+        for cell in range(4):
+            for half in range(0, 8 * N, _HALF):
+                line = full(np.float32(0), _HALF)
+                for column in range(_REACH[cell, 0], _REACH[cell, 1]):
+                    line += load(scratch, split + column * 8 * N + half, _HALF) * POOLING[cell, column]
+                for tier in range(4):
+                    if POOLING[tier, row]:
+                        at = sums + (tier * 32 + cell * 8) * N + half
+                        store(scratch, at, load(scratch, at, _HALF) + line * POOLING[tier, row])
+    whole = zero + 1e-9
+    for value in range(128):
+        whole += load(scratch, sums + value * N, N)
+    for value in range(128):
+        store(out, value * out.shape[1] + first, sqrt(load(scratch, sums + value * N, N) * (1 / whole)))

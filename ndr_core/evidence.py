@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ndr_core import blocks as b
-from ndr_core.arrays import Array, Floats, Matrix, kernel
+from ndr_core.arrays import Array, Floats, Matrix, inlined, kernel, leaf
 from ndr_core.motion import solve
 
 # A block with less detail than this, in grey levels, is flat.
@@ -29,9 +29,14 @@ class Evidence(NamedTuple):
     facts: Floats  # About the proposal and the pose.
 
 
+@leaf
 def telling_blocks(blocks: Floats) -> int:
     """The number that agree in more than a plain edge."""
-    return int(np.count_nonzero((blocks[..., b.WORK_DETAIL] > FLAT) & (blocks[..., b.ALONG] > TELLING)))
+    count = 0
+    for row in range(blocks.shape[0]):
+        for column in range(blocks.shape[1]):
+            count += (blocks[row, column, b.WORK_DETAIL] > FLAT) & (blocks[row, column, b.ALONG] > TELLING)
+    return count
 
 
 @kernel
@@ -98,7 +103,7 @@ def _usual_change(blocks: Floats) -> tuple[Matrix, float]:
     return solve(system), gain
 
 
-@kernel
+@inlined
 def _agreement_around(blocks: Floats, row: int, column: int) -> float:
     total, count = 0.0, 0.5
     for j in range(max(0, row - 1), min(blocks.shape[0], row + 2)):

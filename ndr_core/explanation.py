@@ -9,8 +9,8 @@ from ndr_core.blocks import SEEN, SOFT, WORK_DETAIL
 from ndr_core.evidence import AGREES, FLAT
 from ndr_core.geometry import Box, mapped
 from ndr_core.matcher import Matcher
-from ndr_core.matches import Match, match_from
-from ndr_core.pictures import decode
+from ndr_core.matches import Match
+from ndr_core.pictures import decode_views
 from ndr_core.segments import Index, Segment
 from ndr_core.verification import Verdict
 
@@ -37,14 +37,14 @@ class Explanation:
 
 def explain(matcher: Matcher, work: bytes, image: bytes) -> Explanation:
     """The verdict is that of a scan of this image against this work."""
-    described, picture = matcher.describe(work), decode(image)
+    described, pictures = matcher.describe(work), decode_views(image)
     if not described.protectable:
         return Explanation(is_copy=False, reason="The work has too little detail to protect.")
-    _, heard = matcher.hear(picture, Index([Segment.build([(0, described.fingerprint)])]))
+    _, heard = matcher.hear(pictures, Index([Segment.build([(0, described.fingerprint)])]))
     unrelated = Explanation(is_copy=False, reason="No part of the image lines up with the work.")
     if not heard:
         return unrelated
-    verdict, channels = heard[0]
+    verdict = heard[0].verdict
     regions = _regions(verdict)
     agreeing = sum(region.agrees for region in regions)
     if not verdict.proven and agreeing <= WORTH_SHOWING * len(regions):
@@ -52,9 +52,7 @@ def explain(matcher: Matcher, work: bytes, image: bytes) -> Explanation:
     reason = f"Where they overlap, {agreeing} of the work's {len(regions)} detailed regions agree."
     if not verdict.proven:
         reason += " A look-alike, or a shared logo, frame or backdrop, would agree as well as that."
-    return Explanation(
-        is_copy=verdict.proven, reason=reason, closest=match_from(0, verdict, channels, picture), regions=regions
-    )
+    return Explanation(is_copy=verdict.proven, reason=reason, closest=heard[0].match, regions=regions)
 
 
 def _regions(verdict: Verdict) -> tuple[Region, ...]:

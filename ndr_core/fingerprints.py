@@ -1,29 +1,34 @@
 """Describes works and images, and packs what must be kept of each.
 
-A fingerprint is named arrays (see packing.py), in three tables:
+A fingerprint is named arrays (see packing.py). Each view (see views.py) has these, with its number before their names:
 
-- features: `words`, `signatures` and `places`;
+- features: `keys` (see codebook.py) and `places` (see words.py);
 - sketches, one for the picture and one for each panel: `boxes` and `vectors`, and a work's gates as `bits`,
   `limits` and `axes`;
 - the picture itself: `model`, and a work's `sizes` and `pixels` (see work_pixels.py).
 """
 
+from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from ndr_core.arrays import Array, Floats
+from ndr_core.arrays import Floats
 from ndr_core.errors import NdrError
-from ndr_core.features import image_features, work_features
+from ndr_core.features import WORK_FEATURES, image_features, work_features
 from ndr_core.geometry import Box
 from ndr_core.model import Model
-from ndr_core.packing import pack, unpack
-from ndr_core.panels import find_panels
+from ndr_core.packing import Columns, pack, unpack
+from ndr_core.panels import find_panels, screens
 from ndr_core.pyramid import Pyramid
 from ndr_core.qoss import build_gate, transformed_histograms
 from ndr_core.texture import as_bytes, histogram_of
-from ndr_core.words import SPAN, Words, pack_places, quantize
+from ndr_core.words import SPAN, Words, quantize
 from ndr_core.work_pixels import store_pixels
+
+# Of an image's features, the archive keeps this many for each screen. Each takes 12 bytes here, and 12 in the index.
+ARCHIVED_FEATURES = 224
 
 
 @dataclass(frozen=True)
@@ -45,13 +50,13 @@ class Description:
 
 def describe_image(picture: Pyramid, model: Model) -> Description:
     panels = find_panels(picture.grey)
-    words = quantize(image_features(picture, panels), model.codebook, model.context)
+    words = quantize(image_features(picture, panels), model.codebook)
     return Description(picture, words, sketch(picture, panels, model))
 
 
 def describe_work(picture: Pyramid, model: Model) -> Description:
     """A work's largest panel is what is left of it on a page of its own ground's colour."""
-    words = quantize(work_features(picture), model.codebook, model.context)
+    words = quantize(work_features(picture), model.codebook)
     return Description(picture, words, sketch(picture, find_panels(picture.grey)[:1], model))
 
 
@@ -60,11 +65,11 @@ def sketch(picture: Pyramid, panels: list[Box], model: Model) -> Sketches:
     return Sketches(boxes, model.texture.project(np.array([histogram_of(picture, box) for box in boxes])))
 
 
-def image_fingerprint(image: Description, model: Model) -> bytes:
-    return b"".join(pack(_columns(image, model)))
+def image_columns(image: Description, model: Model) -> Columns:
+    return _columns(image, model, round(ARCHIVED_FEATURES * screens(image.picture.grey)))
 
 
-def work_fingerprint(work: Description, model: Model) -> bytes:
+def work_columns(work: Description, model: Model) -> Columns:
     gates = [
         build_gate(model.texture, vector, model.texture.project(transformed_histograms(work.picture, box)))
         for box, vector in zip(work.sketches.boxes, work.sketches.vectors, strict=True)
@@ -72,23 +77,30 @@ def work_fingerprint(work: Description, model: Model) -> bytes:
     bits, limits, axes = map(np.array, zip(*gates, strict=True))
     sizes, pixels = store_pixels(work.picture)
     extras = {"bits": bits.astype(np.int32), "limits": limits, "axes": axes, "sizes": sizes[None], "pixels": pixels}
-    return b"".join(pack(_columns(work, model) | extras))
+    return _columns(work, model, WORK_FEATURES) | extras
 
 
-def read_fingerprint(fingerprint: bytes) -> dict[str, Array]:
+def write_fingerprint(views: Sequence[Columns]) -> bytes:
+    return b"".join(pack({f"{i:x}{name}": array for i, view in enumerate(views) for name, array in view.items()}))
+
+
+def read_fingerprint(fingerprint: bytes) -> list[Columns]:
+    views: defaultdict[str, Columns] = defaultdict(dict)
     try:
-        return unpack(np.frombuffer(bytearray(fingerprint), np.uint8))
+        for name, array in unpack(np.frombuffer(bytearray(fingerprint), np.uint8)).items():
+            views[name[0]][name[1:]] = array
     except ValueError as error:
         raise NdrError(f"a fingerprint is damaged ({error}): describe its picture again.") from error
+    return list(views.values())
 
 
-def _columns(description: Description, model: Model) -> dict[str, Array]:
-    words, unit = description.words, max(description.picture.grey.shape) / SPAN
+def _columns(description: Description, model: Model, most: int) -> Columns:
+    unit = max(description.picture.grey.shape) / SPAN
+    keys, places = description.words.stored(model.context, unit, most)
     return {
         "model": np.frombuffer(model.id.encode(), np.uint8),
-        "words": words.words[:, 0],
-        "signatures": words.signatures[:, 0],
-        "places": pack_places(words.points, words.flipped, unit),
+        "keys": keys,
+        "places": places,
         "boxes": np.array(description.sketches.boxes, np.float32) / np.float32(unit),
         "vectors": as_bytes(description.sketches.vectors),
     }

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ndr_core.arrays import Matrix, kernel
+from ndr_core.arrays import Matrix, kernel, leaf
 
 
 class Box(NamedTuple):
@@ -35,7 +35,7 @@ def scaling(x: float, y: float | None = None) -> Matrix:
     return np.array([[x, 0, 0], [0, x if y is None else y, 0], [0, 0, 1.0]])
 
 
-@kernel
+@leaf
 def project(matrix: Matrix, x: float, y: float) -> tuple[float, float]:
     w = matrix[2, 0] * x + matrix[2, 1] * y + matrix[2, 2]
     return (matrix[0, 0] * x + matrix[0, 1] * y + matrix[0, 2]) / w, (
@@ -52,7 +52,7 @@ def mapped(matrix: Matrix, points: Matrix) -> Matrix:
     return out
 
 
-@kernel
+@leaf
 def jacobian(matrix: Matrix, x: float, y: float) -> tuple[float, float, float, float]:
     """The map's linear part (a, b, c, d) near a point: (dx, dy) goes to (a dx + b dy, c dx + d dy)."""
     w = matrix[2, 0] * x + matrix[2, 1] * y + matrix[2, 2]
@@ -65,7 +65,7 @@ def jacobian(matrix: Matrix, x: float, y: float) -> tuple[float, float, float, f
     )
 
 
-@kernel
+@leaf
 def magnification(matrix: Matrix, x: float, y: float) -> float:
     """The factor by which the map stretches lengths near a point, over both directions."""
     a, b, c, d = jacobian(matrix, x, y)
@@ -94,7 +94,7 @@ def overlap(matrix: Matrix, width: float, height: float, target_width: float, ta
     return polygon[:count]
 
 
-@kernel
+@leaf
 def area_of(polygon: Matrix) -> float:
     total = 0.0
     for i in range(len(polygon)):

@@ -22,6 +22,7 @@ class Match:
     image_share: float  # Of the image's area, the share that the work covers.
     mirrored: bool
     changes: tuple[str, ...]  # In plain words, such as "cropped to 40%".
+    frame: int = 0  # Of an animated image, counted from 0.
 
 
 def match_from(work: int, verdict: Verdict, channels: Iterable[str], image: Picture) -> Match:
@@ -37,11 +38,12 @@ def match_from(work: int, verdict: Verdict, channels: Iterable[str], image: Pict
         work_share=round(min(1.0, alignment.work_share), 3),
         image_share=round(min(1.0, alignment.image_share), 3),
         mirrored=mirrored,
-        changes=_changes(alignment, mirrored, round(degrees)),
+        changes=_changes(alignment, mirrored, round(degrees), image.frame),
+        frame=image.frame,
     )
 
 
-def _changes(alignment: Alignment, mirrored: bool, degrees: int) -> tuple[str, ...]:
+def _changes(alignment: Alignment, mirrored: bool, degrees: int, frame: int) -> tuple[str, ...]:
     way = "" if abs(degrees) == 180 else " clockwise" if degrees > 0 else " anticlockwise"
     tilted = alignment.tilt > LEAST_TILT
     findings = {
@@ -52,5 +54,6 @@ def _changes(alignment: Alignment, mirrored: bool, degrees: int) -> tuple[str, .
         "seen at an angle": tilted,
         "made a negative": alignment.negative,
         f"fills {max(0.01, alignment.image_share):.0%} of the image": alignment.image_share < WHOLE,
+        f"in frame {frame + 1} of the animation": frame > 0,
     }
     return tuple(words for words, found in findings.items() if found)

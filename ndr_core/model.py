@@ -19,7 +19,7 @@ from ndr_core.texture import TextureSpace
 
 DEFAULT_MODEL = Path(__file__).with_name("default_model.npz")
 # Rises whenever the code would make other fingerprints, or other evidence, from the same arrays.
-FORMAT = 1
+FORMAT = 2
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -51,7 +51,7 @@ class Model:
 
                 return cls(
                     codebook=part("codebook", Codebook),
-                    context=part("context", Context) if "context.starts" in arrays else None,
+                    context=part("context", Context) if "context.relatedness" in arrays else None,
                     texture=part("texture", TextureSpace),
                     judges=tuple(part(f"judge{i}", Judge) for i in range(arrays["judges"])),
                 )

@@ -19,8 +19,8 @@ class Monitor:
     def __init__(self, model: Model | None = None) -> None:
         self.matcher = Matcher(model or Model.load())
         self.works: list[str] = []  # Each work's name, at its id.
-        self._segments: list[Segment] = []
         self._waiting: list[tuple[int, bytes]] = []
+        self._index = Index()
 
     def register(self, picture: Source, name: str | None = None) -> int:
         """Returns the work's id, which its matches carry. Its name defaults to its path."""
@@ -36,12 +36,12 @@ class Monitor:
 
     def watchlist(self) -> Index:
         if self._waiting:
-            self._segments.append(Segment.build(self._waiting))
-            self._waiting = []
-        # Sizes at least double from one segment to the one before, so there are few, and each work is seldom moved.
-        while len(self._segments) > 1 and len(self._segments[-2]) < 2 * len(self._segments[-1]):
-            self._segments[-2:] = [Segment.merge(self._segments[-2:])]
-        return Index(self._segments)
+            segments = [*self._index.segments, Segment.build(self._waiting)]
+            # Sizes at least double from one segment to the one before, so there are few, and a work is seldom moved.
+            while len(segments) > 1 and len(segments[-2]) < 2 * len(segments[-1]):
+                segments[-2:] = [Segment.merge(segments[-2:])]
+            self._index, self._waiting = Index(segments), []
+        return self._index
 
 
 def _read(picture: Source) -> bytes:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ndr_core.arrays import Floats, Matrix, kernel
+from ndr_core.arrays import Floats, Matrix, inlined, kernel
 from ndr_core.blocks import PEAK, SEEN, SHIFT_X, SHIFT_Y, XX, XY, YY, squared_miss
 
 # A block whose best correlation is below this has found nothing.
@@ -15,7 +15,7 @@ INERTIA = 0.01
 SMOOTHNESS = 0.9
 
 
-@kernel
+@inlined
 def _trust(block: Floats, dx: float, dy: float, tolerance: float) -> float:
     return float(
         block[SEEN] * max(0.0, block[PEAK] - CHANCE) ** 2 / (1 + squared_miss(block, dx, dy) / tolerance**2) ** 2

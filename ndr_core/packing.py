@@ -12,25 +12,29 @@ import numpy as np
 
 from ndr_core.arrays import Array, Bytes
 
-MAGIC = b"NDR1"
+Columns = dict[str, Array]
+
+MAGIC = b"NDR2"
 ALIGNMENT = 8
 
 
-def pack(arrays: Mapping[str, Array]) -> Iterator[bytes | memoryview]:
-    """The pieces of the packed form, in order. Large arrays are not copied."""
+def pack(arrays: Mapping[str, Array | list[Array]]) -> Iterator[bytes | memoryview]:
+    """The pieces of the packed form, in order. A list of arrays is packed as one. Large arrays are not copied."""
+    lists = {name: value if isinstance(value, list) else [value] for name, value in arrays.items()}
     entries, offset = {}, 0
-    for name, array in arrays.items():
-        entries[name] = array.dtype.str, array.shape, offset
-        offset += array.nbytes + -array.nbytes % ALIGNMENT
+    for name, parts in lists.items():
+        entries[name] = parts[0].dtype.str, (sum(map(len, parts)), *parts[0].shape[1:]), offset
+        offset += sum(part.nbytes for part in parts)
+        offset += -offset % ALIGNMENT
     header = json.dumps(entries, separators=(",", ":")).encode()
     header += b" " * (-len(header) % ALIGNMENT)
     yield MAGIC + len(header).to_bytes(4, "little") + header
-    for array in arrays.values():
-        yield np.ascontiguousarray(array).reshape(-1).view(np.uint8).data
-        yield bytes(-array.nbytes % ALIGNMENT)
+    for parts in lists.values():
+        yield from (np.ascontiguousarray(part).reshape(-1).view(np.uint8).data for part in parts)
+        yield bytes(-sum(part.nbytes for part in parts) % ALIGNMENT)
 
 
-def unpack(data: Bytes) -> dict[str, Array]:
+def unpack(data: Bytes) -> Columns:
     """Views into the data. Raises ValueError if they are not of this form, or are cut short."""
     if data[:4].tobytes() != MAGIC:
         raise ValueError("it has another format")

@@ -1,31 +1,36 @@
 """Turns a file's bytes into grey pixels, as a viewer would show them."""
 
-import io
 import math
-import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
-import pi_heif
-from PIL import Image, ImageOps, ImageStat, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageOps, ImageStat
 
 from ndr_core.arrays import Bytes
 from ndr_core.errors import UnreadablePicture
+from ndr_core.formats import frame_count, opened
+from ndr_core.views import most_different
 
-pi_heif.register_heif_opener()
-
-FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "AVIF", "HEIF", "TIFF", "BMP")
-# Above the largest camera sensors, and below the size at which Pillow itself refuses.
-MAX_PIXELS = 170_000_000
 # No stage looks at more pixels than this, so larger pictures are reduced by a whole factor as they are decoded.
 ENOUGH_PIXELS = 600_000
 # But a tall page keeps this width, or the small pictures on it would be lost.
 ENOUGH_SIDE = 640
-# Ink on transparency that is lighter than this would vanish on white, so it is shown on black.
+# Ink on transparency that is lighter than this would vanish on white, so it is shown on black first.
 LIGHT_INK = 235
+# On its second ground, ink that spans fewer grey levels than this is not seen.
+FAINTEST_INK = 24
+# What undoes each EXIF orientation. Pillow's own function also rewrites the EXIF, and fails if any of it is broken.
+_TURNS = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,86 +40,94 @@ class Picture:
     grey: Bytes
     width: int
     height: int
-
-
-def looks_like_picture(path: Path) -> bool:
-    try:
-        with warnings.catch_warnings(action="ignore"), Image.open(path, formats=FORMATS):
-            return True
-    except Image.DecompressionBombError:
-        return True
-    except Exception:  # Decoders raise many kinds of error for a file that only starts like a picture.
-        return False
+    frame: int = 0
 
 
 def decode(data: bytes) -> Picture:
-    with _opened(data) as image:
-        return _upright_grey(image)
+    """The first of a file's views."""
+    with opened(data) as image:
+        return next(_views(image, 1))
 
 
-def preview(data: bytes, side: int) -> tuple[Image.Image, tuple[int, int]]:
+def decode_views(data: bytes) -> list[Picture]:
+    """The different ways in which a file is seen (see views.py)."""
+    with opened(data) as image:
+        frames = frame_count(image)
+        if frames == 1 and not image.has_transparency_data:
+            return list(_views(image, 1))
+        return most_different((view.grey, view) for view in _views(image, frames))
+
+
+def preview(data: bytes, side: int, frame: int = 0) -> tuple[Image.Image, tuple[int, int]]:
     """The picture in colour, to fit a square of this side, and the upright size of the original."""
-    with _opened(data) as image:
-        size = _load_upright(image, "RGB")
-        shown = _flattened(image, "RGB")
-        return ImageOps.contain(shown, (side, side), Image.Resampling.LANCZOS) if min(size) * side > max(
-            size
-        ) else shown.copy(), size
+    with opened(data) as image:
+        image.seek(min(frame, frame_count(image) - 1) if frame else image.tell())
+        upright, size = _upright(image, "RGB")
+        shown = next(_flattened(upright, "RGB"))
+        fits = min(size) * side > max(size)
+        return ImageOps.contain(shown, (side, side), Image.Resampling.LANCZOS) if fits else shown.copy(), size
 
 
-@contextmanager
-def _opened(data: bytes) -> Iterator[Image.Image]:
+def _views(image: Image.Image, frames: int) -> Iterator[Picture]:
+    for frame in range(frames):
+        if frame and not _reaches(image, frame):
+            return
+        upright, (width, height) = _upright(image, "L")
+        if width == height == 1:
+            raise UnreadablePicture("this is a tracking pixel, 1 by 1, which shows nothing: leave it out.")
+        for ground, grey in enumerate(_flattened(upright, "L")):
+            factor = _spare_factor(grey)
+            pixels = np.array(grey.reduce(factor) if factor > 1 else grey)
+            if not ground or np.ptp(pixels) >= FAINTEST_INK:
+                yield Picture(grey=pixels, width=width, height=height, frame=frame)
+            if frames > 1:
+                break
+
+
+def _reaches(image: Image.Image, frame: int) -> bool:
+    """Moves on to a frame. A viewer plays a damaged animation as far as it goes."""
     try:
-        with warnings.catch_warnings(action="ignore"), Image.open(io.BytesIO(data), formats=FORMATS) as image:
-            if image.width * image.height > MAX_PIXELS:
-                raise Image.DecompressionBombError
-            yield image
-    except UnidentifiedImageError as error:
-        what = "this is not a picture" if data else "the file is empty"
-        raise UnreadablePicture(f"{what}: give one of {', '.join(FORMATS)}.") from error
-    except Image.DecompressionBombError as error:
-        raise UnreadablePicture(f"the picture is over {MAX_PIXELS // 10**6} megapixels: scale it down.") from error
-    except MemoryError:
-        raise
-    except Exception as error:  # Decoders raise many kinds of error for a damaged file.
-        reason = " ".join(str(error).split())
-        raise UnreadablePicture(f"the picture is damaged ({reason}): fetch or save it again.") from error
+        image.seek(frame)
+        image.load()
+    except (OSError, EOFError, SyntaxError, ValueError):
+        return False
+    return True
 
 
-def _upright_grey(image: Image.Image) -> Picture:
-    width, height = _load_upright(image, "L")
-    grey = _flattened(image, "L")
-    if (factor := _spare_factor(grey)) > 1:
-        grey = grey.reduce(factor)
-    return Picture(grey=np.array(grey), width=width, height=height)
-
-
-def _load_upright(image: Image.Image, mode: str) -> tuple[int, int]:
-    """Decodes no more of a JPEG than is needed. Returns the upright size of the whole."""
+def _upright(image: Image.Image, mode: str) -> tuple[Image.Image, tuple[int, int]]:
+    """Decodes no more of a JPEG than is needed. Also returns the upright size of the whole."""
     (width, height), factor = image.size, _spare_factor(image)
     image.draft(mode, (max(1, width // factor), max(1, height // factor)) if factor > 1 else None)
     image.load()
-    stored = image.size
-    with suppress(Exception):  # Viewers ignore EXIF that they cannot parse.
-        ImageOps.exif_transpose(image, in_place=True)
-    return (width, height) if image.size == stored else (height, width)
+    turn = None
+    if image.format != "JPEG" or "exif" in image.info or "xmp" in image.info:
+        with suppress(Exception):  # Viewers ignore EXIF that they cannot parse.
+            turn = _TURNS.get(image.getexif().get(ExifTags.Base.Orientation, 1))
+    upright = image if turn is None else image.transpose(turn)
+    return upright, (width, height) if upright.size == image.size else (height, width)
 
 
 def _spare_factor(image: Image.Image) -> int:
     return int(min(math.sqrt(image.width * image.height / ENOUGH_PIXELS), min(image.size) / ENOUGH_SIDE))
 
 
-def _flattened(image: Image.Image, mode: str) -> Image.Image:
-    """The picture at 8 bits, on a ground that shows its ink."""
+def _flattened(image: Image.Image, mode: str) -> Iterator[Image.Image]:
+    """The picture at 8 bits. If it is transparent: on the ground that shows its ink, and then on the other."""
     if image.mode.startswith(("I", "F")):
-        values = np.nan_to_num(np.asarray(image, np.float32))
+        values = np.nan_to_num(np.array(image, np.float32), copy=False)
         values -= min(0, values.min())
-        image = Image.fromarray((values * (255 / max(values.max(), 1e-9)) + 0.5).astype(np.uint8))
+        values *= 255 / max(values.max(), 1e-9)
+        image = Image.fromarray(np.rint(values, out=values).astype(np.uint8))
     elif image.mode == "LAB":
         image = image.getchannel("L")
     if not image.has_transparency_data:
-        return image if image.mode == mode else image.convert(mode)
-    image = image.convert("RGBA")
+        yield image if image.mode == mode else image.convert(mode)
+        return
+    image = image if image.mode == "RGBA" else image.convert("RGBA")
     ink, alpha = image.convert(mode), image.getchannel("A")
+    if alpha.getextrema()[0] == 255:
+        yield ink
+        return
     light = alpha.getbbox() is not None and min(ImageStat.Stat(ink, alpha).mean) > LIGHT_INK
-    return Image.composite(ink, Image.new(mode, image.size, "black" if light else "white"), alpha)
+    for ground in ("black", "white") if light else ("white", "black"):
+        yield Image.composite(ink, Image.new(mode, image.size, ground), alpha)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ndr_core.arrays import Array, Floats, Ints, Matrix, kernel
+from ndr_core.arrays import Array, Floats, Ints, Matrix, kernel, leaf
 from ndr_core.keypoints import ANGLE, SIZE, X, Y
 from ndr_core.votes import FEATURE, KEY, PLACE
 from ndr_core.words import unpack_place
@@ -24,7 +24,9 @@ REPEATING, REPEATING_DRIFT = 2, 0.2
 # In the fit, a hit's own size and angle count as much as places this many sizes apart.
 FRAME_REACH = 2.5
 # Lighter poses are as common among unrelated pictures as among copies.
-LEAST_VOTES = 0.25
+LEAST_VOTES = 0.45
+# Few copies are negatives, or reach beyond their work as well as leave part of it out. Such a pose needs more.
+UNUSUAL_VOTES = 1.8
 
 
 @kernel
@@ -38,7 +40,8 @@ def best_poses(hits: Ints, weights: Floats, points: Floats, most: int) -> tuple[
         while end < len(hits) and hits[end, KEY] == hits[start, KEY]:
             total += weights[end]
             end += 1
-        if end - start < 2 or total <= max(LEAST_VOTES, scores[-1, 0]):
+        least = max(UNUSUAL_VOTES if hits[start, KEY] & 1 else LEAST_VOTES, scores[-1, 0])
+        if end - start < 2 or total <= least:
             continue
         mirror = -1.0 if hits[start, KEY] & 2 else 1.0
         own, agree = pairs[start:end], inliers[start:end]
@@ -49,7 +52,7 @@ def best_poses(hits: Ints, weights: Floats, points: Floats, most: int) -> tuple[
             if not _fit_pose(own, agree, pose, leeway):
                 continue
             votes, count = _tally(own, hits[start:end], agree, used)
-            if count < 2 or votes <= max(LEAST_VOTES, scores[-1, 0]):
+            if count < 2 or votes <= max(least, scores[-1, 0]):
                 continue
             at, found = most - 1, min(most, found + 1)
             while at and scores[at - 1, 0] < votes:
@@ -61,13 +64,13 @@ def best_poses(hits: Ints, weights: Floats, points: Floats, most: int) -> tuple[
     return keys[:found], poses[:found], scores[:found]
 
 
-@kernel
+@leaf
 def _copy(pose: Matrix, target: Matrix, mirror: float) -> None:
     for row in range(3):
         target[row, 0], target[row, 1], target[row, 2] = (pose[row, 0], pose[row, 1] * mirror, pose[row, 2])
 
 
-@kernel
+@leaf
 def _fill_pairs(pairs: Matrix, hits: Ints, weights: Floats, points: Floats, mirror: float) -> None:
     """A mirrored picture is turned upside down here, so that every pose keeps orientation."""
     for i in range(len(hits)):
@@ -79,7 +82,7 @@ def _fill_pairs(pairs: Matrix, hits: Ints, weights: Floats, points: Floats, mirr
         pairs[i, _SIZE], pairs[i, _WEIGHT] = size, weights[i]
 
 
-@kernel
+@leaf
 def _fit_pose(pairs: Matrix, inliers: Array, pose: Matrix, leeway: float) -> bool:
     """Sets the pose and its inliers, from the best seed. False if no two pairs agree."""
     best, best_votes, ceiling = -1, 0.0, np.inf
@@ -108,7 +111,7 @@ def _fit_pose(pairs: Matrix, inliers: Array, pose: Matrix, leeway: float) -> boo
     return True
 
 
-@kernel
+@leaf
 def _seed_votes(pairs: Matrix, seed: int, inliers: Array, pose: Matrix, leeway: float) -> float:
     x, y, a, b = pairs[seed, _X], pairs[seed, _Y], pairs[seed, _A], pairs[seed, _B]
     pose[0, 0], pose[0, 1], pose[0, 2] = a, -b, pairs[seed, _U] - a * x + b * y
@@ -116,7 +119,7 @@ def _seed_votes(pairs: Matrix, seed: int, inliers: Array, pose: Matrix, leeway: 
     return _mark(pairs, pose, x, y, DRIFTS[0] * leeway, inliers)
 
 
-@kernel
+@leaf
 def _mark(pairs: Matrix, pose: Matrix, x: float, y: float, drift: float, inliers: Array) -> float:
     """Marks the pairs that agree with a pose that is surest at (x, y), and returns their weight."""
     a, b = (pose[0, 0] + pose[1, 1]) / 2, (pose[1, 0] - pose[0, 1]) / 2
@@ -132,7 +135,7 @@ def _mark(pairs: Matrix, pose: Matrix, x: float, y: float, drift: float, inliers
     return votes
 
 
-@kernel
+@leaf
 def _refit(pairs: Matrix, inliers: Array, pose: Matrix) -> tuple[float, float]:
     """Least squares on the inliers' places and frames. Returns their centre."""
     total = x = y = u = v = 0.0
@@ -157,7 +160,7 @@ def _refit(pairs: Matrix, inliers: Array, pose: Matrix) -> tuple[float, float]:
     return x, y
 
 
-@kernel
+@leaf
 def _tally(pairs: Matrix, hits: Ints, inliers: Array, used: Array) -> tuple[float, int]:
     """The inliers' weight and number, each feature of the query once. They take no part in a later pose."""
     votes, count = 0.0, 0

@@ -3,25 +3,41 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import StrEnum
+from typing import NamedTuple
 
 import numpy as np
 
-from ndr_core.arrays import Matrix
+from ndr_core.arrays import Array, Floats, Ints, Matrix, kernel
 from ndr_core.fingerprints import Sketches
 from ndr_core.geometry import Box
+from ndr_core.lanes import convert, load, store, total
 from ndr_core.poses import best_poses
-from ndr_core.qoss import passes_gate, rough_filter
+from ndr_core.qoss import passes_gate
+from ndr_core.rough_filter import Table, cutoff, free_bits, survivors
 from ndr_core.segments import Index
-from ndr_core.texture import VIEWS, TextureSpace, hash_codes
+from ndr_core.texture import DIMENSIONS, VIEWS, TextureSpace
 from ndr_core.votes import collect_hits
 from ndr_core.words import Words
 
-# An arrival that passes the rough filter for more works of a segment goes on with the nearest, to bound the cost.
+# An arrival that passes the rough filter for more works goes on with the nearest, to bound the cost.
 MOST_SURVIVORS = 48
 # Unit vectors farther apart than this are unrelated, however wide a work's own thresholds are.
 FARTHEST = 0.85
 # Nearly every image is settled within this many poses.
 FIRST_POSES = 16
+
+_NO_AXES, _NO_LIMITS = np.empty((0, 0, 0, 0), np.int8), np.empty((0, 0), np.float32)
+
+
+class Budget(NamedTuple):
+    """What one search may read, however large the index is."""
+
+    features: int  # Stored features whose signatures are compared.
+    pictures: int  # Pictures whose hash codes each view of a sketch is compared with.
+
+
+# A check must stay about as cheap as describing the image. An archive is searched once for each work.
+CHECKING, SEARCHING = Budget(600_000, 8000), Budget(12_000_000, 1_000_000)
 
 
 class Channel(StrEnum):
@@ -31,7 +47,7 @@ class Channel(StrEnum):
 
 @dataclass(frozen=True, kw_only=True)
 class Proposal:
-    id: int
+    id: int  # Of a view (see views.py).
     channel: Channel
     matrix: Matrix  # From the indexed picture's stored units to the checked one's pixels.
     negative: bool = False
@@ -40,9 +56,11 @@ class Proposal:
     distance: float = FARTHEST  # Between the texture vectors.
 
 
-def local_proposals(words: Words, index: Index) -> Iterator[Proposal]:
+def local_proposals(words: Words, index: Index, budget: Budget = CHECKING) -> Iterator[Proposal]:
     """Best first. Further ones are worked out only if they are asked for."""
-    hits, weights = collect_hits(words, index)
+    if not index.segments:
+        return
+    hits, weights = collect_hits(words, index, budget.features)
     given, most = 0, FIRST_POSES
     while True:
         keys, matrices, scores = best_poses(hits, weights, words.points, most)
@@ -61,29 +79,30 @@ def local_proposals(words: Words, index: Index) -> Iterator[Proposal]:
         given, most = most, most * 8
 
 
-def global_proposals(query: Sketches, index: Index, space: TextureSpace, most: int, bits: int = 0) -> list[Proposal]:
-    """Nearest first. Images have no gates, so an archive is filtered by `bits` alone."""
-    views = space.all_views(query.vectors)
-    codes, found = hash_codes(views), []
-    for segment in index.segments:
-        columns, gated = segment.columns, "bits" in segment.columns
-        passed = rough_filter(
-            codes, segment.codes, columns["bits"] if gated else np.full(len(segment.codes), bits, np.int32)
+def global_proposals(
+    query: Sketches, index: Index, space: TextureSpace, most: int, budget: Budget = CHECKING
+) -> list[Proposal]:
+    """Nearest first. Images have no gates, so an archive is filtered by its hash codes alone."""
+    views, counts = space.all_views(query.vectors), np.zeros(DIMENSIONS + 1, np.int64)
+    free, wanted = free_bits(index.size, budget.pictures), max(most, MOST_SURVIVORS)
+    passed = [
+        survivors(
+            views, free, wanted, counts, each.columns["sketch_slots"], alive, *map(each.columns.get, Table._fields)
         )
-        ids = segment.ids[columns["sketch_slots"][passed[:, 0]]]
-        order = np.argsort(passed[:, 2], kind="stable")
-        if len(index.removed):
-            order = order[~np.isin(ids[order], index.removed)]
-        order = order[: max(most, MOST_SURVIVORS)]
-        sketches, queries = passed[order, 0], passed[order, 1]
-        offsets = views[queries] - columns["vectors"][sketches] / np.float32(127)
-        distances = np.sqrt((offsets * offsets).sum(1))
-        for i in np.flatnonzero(distances < FARTHEST).tolist():
-            sketch = sketches[i]
-            if not gated or passes_gate(offsets[i], columns["axes"][sketch], columns["limits"][sketch]):
-                found.append(
-                    (float(distances[i]), int(ids[order[i]]), int(queries[i]), columns["boxes"][sketch].tolist())
-                )
+        for each, alive in zip(index.segments, index.alive, strict=True)
+    ]
+    found = []
+    for segment, rows in zip(index.segments, passed, strict=True):
+        columns = segment.columns
+        gates = columns.get("axes", _NO_AXES), columns.get("limits", _NO_LIMITS)
+        nearest = {}
+        for distance, sketch, view in sorted(
+            _gated(rows, cutoff(counts, wanted), views, columns["vectors"], *gates), reverse=True
+        ):
+            nearest[sketch] = distance, view
+        for sketch, (distance, view) in nearest.items():
+            id = int(segment.ids[columns["sketch_slots"][sketch]])
+            found.append((distance, id, view, columns["boxes"][sketch].tolist()))
     return [
         Proposal(
             id=id,
@@ -93,3 +112,21 @@ def global_proposals(query: Sketches, index: Index, space: TextureSpace, most: i
         )
         for distance, id, view, box in sorted(found)[:most]
     ]
+
+
+@kernel
+def _gated(
+    rows: Ints, farthest: int, views: Floats, vectors: Array, axes: Array, limits: Floats
+) -> list[tuple[float, int, int]]:
+    """The distance, sketch and view of those of the rough filter's survivors that are near, and pass their gates."""
+    found, offset = [(0.0, 0, 0)][:0], np.empty(DIMENSIONS, np.float32)
+    for i in range(len(rows)):
+        sketch, view = rows[i, 0], rows[i, 1]
+        if rows[i, 2] <= farthest:
+            stored = convert(load(vectors, sketch * DIMENSIONS, DIMENSIONS), np.float32)
+            apart = load(views, view * DIMENSIONS, DIMENSIONS) - stored * (1 / 127)
+            store(offset, 0, apart)
+            distance = np.sqrt(np.float64(total(apart * apart)))
+            if distance < FARTHEST and (not len(axes) or passes_gate(offset, axes[sketch], limits[sketch])):
+                found.append((distance, sketch, view))
+    return found

@@ -10,8 +10,9 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from ndr_core.arrays import Array, Bits, Floats, Ints, Matrix, kernel, popcount
+from ndr_core.arrays import Array, Floats, Matrix, leaf
 from ndr_core.geometry import Box
+from ndr_core.lanes import convert, load, total
 from ndr_core.pyramid import Pyramid
 from ndr_core.texture import DIMENSIONS, SIDE, TextureSpace, as_bytes, hash_codes, miniature, texture_histogram
 
@@ -80,27 +81,15 @@ def shift_subspaces(own: Array, others: Array) -> list[tuple[Matrix, float]]:
         others = others[close]
 
 
-@kernel
-def rough_filter(queries: Bits, codes: Bits, bits: Array) -> Ints:
-    """Eq. 8. (n, 3) rows of stored code, nearest query and Hamming distance, for codes within their threshold."""
-    least = np.full(len(codes), 2**30, np.int64)
-    for query in range(len(queries)):
-        for i in range(len(codes)):
-            least[i] = min(least[i], popcount(queries[query] ^ codes[i]) << 16 | query)
-    passed = np.flatnonzero(least >> 16 <= bits)
-    return np.stack((passed, least[passed] & 0xFFFF, least[passed] >> 16), axis=1)
-
-
-@kernel
+@leaf
 def passes_gate(offset: Floats, axes: Array, limits: Floats) -> bool:
     """Eq. 10 in each kept subspace, for an arrival's offset from the work."""
     for step in range(KEPT):
         squared = np.float32(0)
-        for axis in range(SHIFTED_DIMENSIONS):
-            along = np.float32(0)
-            for i in range(DIMENSIONS):
-                along += np.float32(axes[step, axis, i]) * offset[i]
-            squared += along * along
+        for axis in range(step * SHIFTED_DIMENSIONS, (step + 1) * SHIFTED_DIMENSIONS):
+            squared += (
+                total(convert(load(axes, axis * DIMENSIONS, DIMENSIONS), np.float32) * load(offset, 0, DIMENSIONS)) ** 2
+            )
         if squared > (127 * limits[step]) ** 2:
             return False
     return True

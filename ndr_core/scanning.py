@@ -1,6 +1,8 @@
 """Checks files of images against files of works, on all cores."""
 
+import os
 from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -50,27 +52,47 @@ def scan(
     if not is_compiled():
         warm_up(matcher)
     with Pool(jobs, 2 * len(works) + len(images)) as pool:
-        entries: list[tuple[int, bytes]] = []
-        codes = np.empty(len(works), np.uint64)
-        for id, work in enumerate(pool.map(partial(_describe, matcher), works)):
-            if isinstance(work, Skipped):
-                yield work
-                continue
-            if not work.protectable:
-                yield Registered(works[id], protectable=False, duplicate_of=None)
-                continue
-            codes[len(entries)] = code = hash_codes(read_fingerprint(work.fingerprint)["vectors"])[0]
-            near = np.flatnonzero(np.bitwise_count(codes[: len(entries)] ^ code) <= DUPLICATE_BITS)[:DUPLICATES_TRIED]
-            twins = (
-                matcher.duplicates(read_picture(works[id]), Index([Segment.build(entries[i] for i in near)]))
-                if len(near)
-                else []
-            )
-            entries.append((id, work.fingerprint))
-            yield Registered(works[id], protectable=True, duplicate_of=works[twins[0]] if twins else None)
-        watchlist = SavedIndex(Segment.build(entries), pool.folder / "watchlist")
-        del entries
+        with _Spool(pool.folder / "fingerprints", len(works)) as spool:
+            for id, work in enumerate(pool.map(partial(_describe, matcher), works)):
+                if isinstance(work, Skipped):
+                    yield work
+                elif work.protectable:
+                    twins = _twins(matcher, works[id], spool.add(id, work.fingerprint))
+                    yield Registered(works[id], protectable=True, duplicate_of=works[twins[0]] if twins else None)
+                else:
+                    yield Registered(works[id], protectable=False, duplicate_of=None)
+            watchlist = SavedIndex(map(spool.entry, range(len(spool.places))), pool.folder / "watchlist")
         yield from pool.map(partial(_check, matcher, watchlist), images)
+
+
+class _Spool(ExitStack):
+    """The fingerprints so far, in a file, since a large watchlist's would not fit in memory."""
+
+    def __init__(self, path: Path, most: int) -> None:
+        super().__init__()
+        self.callback(path.unlink)
+        self._file, self._codes = self.enter_context(path.open("a+b")), np.empty(most, np.uint64)
+        self.places: list[tuple[int, int, int]] = []  # Each one's id, offset and length.
+
+    def add(self, id: int, fingerprint: bytes) -> list[tuple[int, bytes]]:
+        """Returns the earlier works that look most like this one."""
+        self._codes[len(self.places)] = code = hash_codes(read_fingerprint(fingerprint)[0]["vectors"])[0]
+        apart = np.bitwise_count(self._codes[: len(self.places)] ^ code)
+        near = np.flatnonzero(apart <= DUPLICATE_BITS)
+        self.places.append((id, self._file.seek(0, os.SEEK_END), self._file.write(fingerprint)))
+        return [self.entry(i) for i in near[np.argsort(apart[near], kind="stable")[:DUPLICATES_TRIED]]]
+
+    def entry(self, number: int) -> tuple[int, bytes]:
+        id, offset, length = self.places[number]
+        self._file.seek(offset)
+        return id, self._file.read(length)
+
+
+def _twins(matcher: Matcher, path: Path, alike: list[tuple[int, bytes]]) -> list[int]:
+    try:
+        return matcher.duplicates(read_picture(path), Index([Segment.build(alike)])) if alike else []
+    except UnreadablePicture:  # The file has changed since it was described.
+        return []
 
 
 def _describe(matcher: Matcher, path: Path) -> DescribedWork | Skipped:

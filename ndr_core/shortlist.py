@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Mapping
 from ndr_core.alignment import Alignment
 from ndr_core.fingerprints import Description
 from ndr_core.model import Model
+from ndr_core.poses import UNUSUAL_VOTES
 from ndr_core.proposals import Channel, Proposal, global_proposals, local_proposals
 from ndr_core.segments import Index
 from ndr_core.verification import Verdict
@@ -16,6 +17,8 @@ from ndr_core.work_pixels import WorkPixels
 PATIENCE = {Channel.LOCAL: 3.0, Channel.GLOBAL: 2.0}
 NEAR_MISS = 0.25
 MOST_GLOBAL = 48
+# In all but a few copies, this much of one picture lies within the other.
+USUALLY_CONTAINED = 0.75
 # Once a match covers this much of an image, weak proposals are no longer heard.
 EXPLAINED, WEAK_VOTES, WEAK_DISTANCE = 0.7, 1.0, 0.5
 
@@ -37,20 +40,25 @@ def hear_shortlist(
             earlier = verdicts.get(proposal.id)
             if earlier and earlier.proven:
                 continue
-            if proof and _outweighed(proposal, proof):
+            if patience <= 0 or (proof and _outweighed(proposal, proof)):
                 break
-            if not earlier:
+            if proposal.id not in pixels:
                 pixels[proposal.id] = watchlist.pixels(proposal.id)
             alignment = Alignment(pixels[proposal.id], image.picture, proposal.matrix, negative=proposal.negative)
+            if channel is Channel.LOCAL and proposal.votes < UNUSUAL_VOTES and not _is_usual(alignment):
+                patience -= NEAR_MISS
+                continue
             verdict = hear(proposal, alignment)
             if not earlier or verdict.rank > earlier.rank:
                 verdicts[proposal.id] = verdict
             if verdict.proven and alignment.image_share > EXPLAINED:
                 proof = proposal
             patience -= 0 if verdict.proven else NEAR_MISS if verdict.stages > 1 else 1
-            if patience <= 0:
-                break
     return {id: (verdict, proposers[id]) for id, verdict in verdicts.items()}
+
+
+def _is_usual(alignment: Alignment) -> bool:
+    return max(alignment.work_share, alignment.image_share) >= USUALLY_CONTAINED
 
 
 def _outweighed(proposal: Proposal, proof: Proposal) -> bool:

@@ -9,7 +9,6 @@ import cv2
 import numpy as np
 
 from ndr_core.arrays import Array, Bits, Floats, Ints, Matrix, kernel
-from ndr_core.codebook import unit_rows
 from ndr_core.geometry import Box
 from ndr_core.pyramid import Pyramid
 
@@ -63,9 +62,14 @@ class TextureSpace:
         return (vectors @ self.views).reshape(-1, DIMENSIONS)
 
 
+def unit_rows(vectors: Floats) -> Floats:
+    scaled: Floats = vectors / np.sqrt(np.einsum("ij,ij->i", vectors, vectors) + np.float32(1e-12))[:, None]
+    return scaled
+
+
 def hash_codes(vectors: Array) -> Bits:
     """Eq. 7, for vectors that are already centred."""
-    codes: Bits = np.packbits(vectors <= 0, axis=1).view(np.uint64).ravel()
+    codes: Bits = np.packbits(vectors <= 0, axis=1, bitorder="little").view(np.uint64).ravel()
     return codes
 
 

@@ -42,7 +42,8 @@ class Verdict:
 
     @property
     def rank(self) -> tuple[bool, int, float]:
-        return self.proven, self.stages, self.log_odds
+        """Higher is better. A proven verdict is the surer for its log-odds, however soon it came."""
+        return self.proven, 0 if self.proven else self.stages, self.log_odds
 
 
 def hearings(proposal: Proposal, alignment: Alignment) -> Iterator[tuple[Evidence, Comparison]]:

@@ -2,97 +2,184 @@
 
 import numpy as np
 
-from ndr_core.arrays import Array, Bits, Floats, Ints, kernel, popcount
+from ndr_core.arrays import Array, Bits, Floats, Ints, inlined, kernel
+from ndr_core.codebook import LOOKUPS, SIGNATURE_AXES, WORD_BITS
 from ndr_core.keypoints import POLARITY
+from ndr_core.lanes import bits, load, lowest_bit, popcount, prefetch
+from ndr_core.postings import RUN, SIGNATURE, bucket_bits, locate
 from ndr_core.segments import Index
 from ndr_core.words import Words
 
-# Columns of a hit. KEY is the picture's id times 4, plus 2 if it is mirrored and 1 if it is a negative.
-KEY, FEATURE, PLACE, DISTANCE = range(4)
+# Columns of a hit. KEY is the view's id times 4, plus 2 if it is mirrored and 1 if it is a negative.
+KEY, FEATURE, PLACE = range(3)
 
-# Signatures of unrelated features in one word differ in about 30 of their 64 bits.
-MOST_BITS = 20
+# Distances between signatures run from 0 to 64. Unrelated features in one word are about 30 apart.
+MOST_DISTANCE = 17
 # A feature keeps about this many of its nearest hits, and all that tie with them.
 MOST_HITS = 12
+# A word holds a feature's match this much less often, the later it is among the feature's lookups.
+_RARITY = (np.arange(1, LOOKUPS + 1) ** 1.3).astype(np.float32)
+_WEIGHTS = np.exp(-((np.arange(MOST_DISTANCE + 1) / 12) ** 2)).astype(np.float32)
+# Lookups whose memory is asked for ahead of their turn.
+_AHEAD = 12
 
-_WEIGHTS = np.exp(-((np.arange(MOST_BITS + 1) / 14) ** 2)).astype(np.float32)
 
+def collect_hits(words: Words, index: Index, budget: int) -> tuple[Ints, Floats]:
+    """(n, 3) hits in order of KEY, and their weights. Neither depends on how the index is cut into segments.
 
-def collect_hits(words: Words, index: Index) -> tuple[Ints, Floats]:
-    """(n, 4) hits in order of KEY, and their weights. Neither depends on how the index is cut into segments."""
-    light = (words.points[:, POLARITY] < 0).view(np.uint8)
-    found = [np.empty((0, 4), np.int64)]
-    for segment in index.segments:
-        postings = (segment.columns[name] for name in ("starts", "signatures", "places", "slots", "ids"))
-        found.append(probe(words.words, words.signatures, words.flipped, light, *postings))
-    hits = np.concatenate(found)
-    if len(index.removed):
-        hits = hits[~np.isin(hits[:, KEY] >> 2, index.removed)]
-    hits, weights = weigh(hits, len(light))
-    order = np.argsort(hits[:, KEY] << 24 | hits[:, FEATURE] << 12 | hits[:, PLACE] & 0xFFF)
-    return hits[order], weights[order]
+    At most about `budget` stored features are compared, however many there are.
+    """
+    keys, sure, flipped, _ = words.candidates
+    files = [(each.columns["starts"], each.columns["keys"]) for each in index.segments]
+    found = [find_buckets(keys, starts) for starts, _ in files]
+    if sum(size for _, size in found) > budget:
+        lengths = sum(list_lengths(keys, spans, *file) for (spans, _), file in zip(found, files, strict=True))
+        skipped = too_dear(lengths, budget)
+        for spans, _ in found:
+            spans[skipped] = 0
+    counts = np.zeros((len(keys), MOST_DISTANCE + 1), np.int32)
+    near = [
+        probe(keys, sure, spans, *file, alive, counts)
+        for (spans, _), file, alive in zip(found, files, index.alive, strict=True)
+    ]
+    limits, totals = weigh(counts)
+    parts = [
+        resolve(each, limits, totals, words.points, flipped, *file, segment.columns["places"], segment.ids)
+        for each, file, segment in zip(near, files, index.segments, strict=True)
+    ]
+    hits, weights, ranks = parts[0] if len(parts) == 1 else map(np.concatenate, zip(*parts, strict=True))
+    order = np.argsort(ranks)
+    return hits.take(order, axis=0), weights[order]
 
 
 @kernel
-def probe(
-    words: Array,
-    signatures: Bits,
+def find_buckets(keys: Bits, starts: Array) -> tuple[Array, int]:
+    """The (n * LOOKUPS, 2) start and end of each lookup's bucket in one segment, and the sum of their lengths."""
+    spans, size, flat, width = np.empty((keys.size, 2), np.uint32), 0, keys.ravel(), bucket_bits(starts)
+    for i in range(len(flat)):
+        prefetch(starts, locate(flat[min(i + 4 * _AHEAD, len(flat) - 1)], width)[0])
+        bucket = locate(flat[i], width)[0]
+        spans[i, 0], spans[i, 1] = starts[bucket], starts[bucket + 1]
+        size += np.int64(spans[i, 1]) - np.int64(spans[i, 0])
+    return spans, size
+
+
+@kernel
+def list_lengths(keys: Bits, spans: Array, starts: Array, stored: Bits) -> Ints:
+    """How many features of each lookup's bucket have its very word."""
+    lengths, flat, width = np.zeros(len(spans), np.int64), keys.ravel(), bucket_bits(starts)
+    rest = (1 << WORD_BITS) - (1 << width)
+    for i in range(len(spans)):
+        start, end, key = np.int64(spans[i, 0]), np.int64(spans[i, 1]), locate(flat[i], width)[1]
+        if not rest:
+            lengths[i] = end - start
+            continue
+        prefetch(stored, spans[min(i + _AHEAD, len(spans) - 1), 0])
+        for at in range(start, end, RUN):
+            lengths[i] += popcount(bits((load(stored, at, RUN) ^ key) & rest <= 0) & _within(at, end))
+    return lengths
+
+
+@kernel
+def too_dear(lengths: Ints, budget: int) -> Array:
+    """The lookups to leave out: long lists, which hold what many pictures share, and unlikely words."""
+    prices = np.empty(len(lengths), np.float32)
+    for i in range(len(lengths)):
+        prices[i] = lengths[i] * _RARITY[i % LOOKUPS]
+    # A float's top bits rank it to within a fifth.
+    classes, spent = prices.view(np.int32) >> 21, np.zeros(1024, np.int64)
+    for i in range(len(lengths)):
+        spent[classes[i]] += lengths[i]
+    dearest = 0
+    while dearest < len(spent) and spent[dearest] <= budget:
+        budget, dearest = budget - spent[dearest], dearest + 1
+    skipped: Array = classes >= dearest
+    return skipped
+
+
+@inlined
+def _within(at: int, end: int) -> int:
+    return (1 << min(RUN, end - at)) - 1
+
+
+@kernel
+def probe(keys: Bits, sure: Bits, spans: Array, starts: Array, stored: Bits, alive: Array, counts: Array) -> Ints:
+    """The near signatures of one segment, each as position << 26 | lookup << 6 | distance. Adds them to `counts`.
+
+    A sure bit counts three times as much as another.
+    """
+    busy, size = np.empty(len(spans) + _AHEAD, np.int64), 0
+    total, flat, masks, width = 0, keys.ravel(), sure.ravel(), bucket_bits(starts)
+    for i in range(len(spans)):
+        busy[size], length = i, np.int64(spans[i, 1]) - np.int64(spans[i, 0])
+        size, total = size + (length > 0), total + length
+    busy[size:] = 0
+    near, count, rest = np.empty(total + 1, np.int64), 0, (1 << WORD_BITS) - (1 << width)
+    for turn in range(size):
+        i, later = busy[turn], busy[turn + _AHEAD]
+        for line in range(min(8, (np.int64(spans[later, 1]) - np.int64(spans[later, 0]) + 15) // 8)):
+            prefetch(stored, spans[later, 0] + 8 * line)
+        key, mask, end = locate(flat[i], width)[1], masks[i], np.int64(spans[i, 1])
+        whole = 2 * SIGNATURE_AXES + 2 * np.int64(popcount(mask))
+        for at in range(np.int64(spans[i, 0]), end, RUN):
+            prefetch(stored, at + 64)
+            differing = load(stored, at, RUN) ^ key
+            apart = popcount(differing & SIGNATURE) + (popcount(differing & mask) << 1)
+            passed = bits((apart <= whole * MOST_DISTANCE >> 6) & (differing & rest <= 0)) & _within(at, end)
+            while passed:
+                position, passed = at + lowest_bit(passed), passed & (passed - 1)
+                other = stored[position] ^ key
+                distance = np.uint32(
+                    np.int64(popcount(other & SIGNATURE) + popcount(other & mask) * np.uint64(2)) << 6
+                ) // np.uint32(whole)
+                live = alive[np.int64(stored[position]) & (1 << width) - 1]
+                near[count] = position << 26 | i << 6 | np.int64(distance)
+                counts[i // LOOKUPS, distance] += live
+                count += live
+    return near[:count]
+
+
+@kernel
+def weigh(counts: Array) -> tuple[Ints, Floats]:
+    """For each feature, the distance up to which it keeps its hits, and the weight of them all."""
+    limits, totals = np.zeros(len(counts), np.int64), np.zeros(len(counts), np.float32)
+    for feature in range(len(counts)):
+        seen = 0
+        for distance in range(MOST_DISTANCE + 1):
+            limits[feature] = distance if seen < MOST_HITS else limits[feature]
+            seen += counts[feature, distance]
+            totals[feature] += counts[feature, distance] * _WEIGHTS[distance]
+    return limits, totals
+
+
+@kernel
+def resolve(
+    near: Ints,
+    limits: Ints,
+    totals: Floats,
+    points: Floats,
     flipped: Array,
-    light: Array,
     starts: Array,
     stored: Bits,
     places: Array,
-    slots: Array,
     ids: Ints,
-) -> Ints:
-    """The hits of (n, k) words in one segment."""
-    total = touched = 0
-    for word in words.ravel():
-        total += starts[word + 1] - starts[word]
-        # Reading the head of every list first lets the waits for memory overlap.
-        touched += starts[word] < starts[word + 1] and stored[starts[word]] == 0
-    near, count = np.empty(total + touched + 1, np.int64), 0
-    for i, signature in enumerate(signatures.ravel()):
-        word = words[i // words.shape[1], i % words.shape[1]]
-        first, end = int(np.int64(starts[word])), int(np.int64(starts[word + 1]))
-        for start in range(first, end, 64):
-            passed = np.uint64(0)
-            for j in range(min(64, end - start)):
-                passed |= np.uint64(popcount(stored[np.uint64(start + j)] ^ signature) <= MOST_BITS) << np.uint64(j)
-            while passed:
-                at = start + popcount(~passed & (passed - np.uint64(1)))
-                near[count] = at << 24 | i << 8 | popcount(stored[at] ^ signature)
-                passed, count = passed & (passed - np.uint64(1)), count + 1
-    hits = np.empty((count, 4), np.int64)
+) -> tuple[Ints, Floats, Ints]:
+    """The hits that are kept, their weights, and numbers that put them in order.
+
+    A feature with many hits (a letter, a shared logo) gives less to each.
+    """
+    count, slot_mask = 0, (1 << bucket_bits(starts)) - 1
+    for each in near:
+        near[count] = each
+        count += each & 63 <= limits[(each >> 6 & 0xFFFFF) // LOOKUPS]
+    hits, weights, ranks = np.empty((count, 3), np.int64), np.empty(count, np.float32), np.empty(count, np.int64)
     for n in range(count):
-        at, (feature, k) = near[n] >> 24, divmod(near[n] >> 8 & 0xFFFF, words.shape[1])
-        place = np.int64(places[at])
-        mirrored, negative = ((place >> 30 & 1) ^ flipped[feature, k], (place >> 31) ^ light[feature])
-        hits[n, KEY] = ids[slots[at]] * 4 + mirrored * 2 + negative
-        hits[n, FEATURE], hits[n, PLACE], hits[n, DISTANCE] = (feature, place, near[n] & 255)
-    return hits
-
-
-@kernel
-def weigh(hits: Ints, features: int) -> tuple[Ints, Floats]:
-    """Keeps each feature's nearest hits. A feature with many (a letter, a shared logo) gives less to each."""
-    counts = np.zeros((features, MOST_BITS + 1), np.int32)
-    for hit in hits:
-        counts[hit[FEATURE], hit[DISTANCE]] += 1
-    limits, totals = np.zeros(features, np.int64), np.zeros(features, np.float32)
-    for feature in range(features):
-        seen = 0
-        for distance in range(MOST_BITS + 1):
-            if seen < MOST_HITS:
-                limits[feature] = distance
-            seen += counts[feature, distance]
-            totals[feature] += counts[feature, distance] * _WEIGHTS[distance]
-    kept, weights, count = np.empty_like(hits), np.empty(len(hits), np.float32), 0
-    for hit in hits:
-        if hit[DISTANCE] <= limits[hit[FEATURE]]:
-            weight = _WEIGHTS[hit[DISTANCE]]
-            weights[count] = weight * np.sqrt(weight / totals[hit[FEATURE]])
-            for column in range(4):
-                kept[count, column] = hit[column]
-            count += 1
-    return kept[:count], weights[:count]
+        prefetch(places, near[min(n + 2 * _AHEAD, count - 1)] >> 26)
+        prefetch(stored, near[min(n + 2 * _AHEAD, count - 1)] >> 26)
+        position, (feature, k) = near[n] >> 26, divmod(near[n] >> 6 & 0xFFFFF, LOOKUPS)
+        place, weight = np.int64(places[position]), _WEIGHTS[near[n] & 63]
+        mirrored, negative = (place >> 30 & 1) ^ flipped[feature, k], (place >> 31) ^ (points[feature, POLARITY] < 0)
+        key = ids[np.int64(stored[position]) & slot_mask] * 4 + mirrored * 2 + negative
+        hits[n, KEY], hits[n, FEATURE], hits[n, PLACE] = key, feature, place
+        weights[n], ranks[n] = weight * np.sqrt(weight / totals[feature]), key << 21 | feature << 7 | place % 127
+    return hits, weights, ranks

@@ -13,7 +13,7 @@ from ndr_core.arrays import Array, Bytes, Matrix
 from ndr_core.blocks import ALONG, SEEN, SOFT, WORK_DETAIL
 from ndr_core.evidence import AGREES, FLAT, Evidence
 from ndr_core.files import read_picture
-from ndr_core.fingerprints import describe_image, describe_work, work_fingerprint
+from ndr_core.fingerprints import describe_image, describe_work, work_columns, write_fingerprint
 from ndr_core.geometry import mapped, scaling
 from ndr_core.model import Model
 from ndr_core.pictures import decode
@@ -24,6 +24,7 @@ from ndr_core.shortlist import PATIENCE, hear_shortlist
 from ndr_core.training import edits, recipes, subjects
 from ndr_core.training.edits import Copy
 from ndr_core.verification import Verdict, hearings
+from ndr_core.views import picture_of
 from ndr_core.work_pixels import VIEW_PIXELS, reduced
 
 # An alignment is the true one if it misses by less than this share of the overlap's diagonal.
@@ -109,7 +110,7 @@ class Studio:
 
 def register(studio: Studio, model: Model, photo: int, *, plain: bool) -> bytes:
     grey = load(studio.photos[photo]) if plain else studio.work(photo)
-    return work_fingerprint(describe_work(Pyramid(grey), model), model)
+    return write_fingerprint([work_columns(describe_work(Pyramid(grey), model), model)])
 
 
 def duplicates(model: Model, watchlist: SavedIndex, path: Path) -> set[int]:
@@ -124,7 +125,7 @@ def duplicates(model: Model, watchlist: SavedIndex, path: Path) -> set[int]:
                 break
             if stage == 2:
                 if agreeing >= DUPLICATE_BLOCKS and (blocks[:, ALONG] > AGREES).mean() > DUPLICATE / 3:
-                    found.add(proposal.id)
+                    found.add(picture_of(proposal.id))
                 break
         return _dismissed(alignment)
 
@@ -138,7 +139,7 @@ def hear_copy(studio: Studio, model: Model, watchlist: SavedIndex, job: tuple[in
     copy, innocent, cases = studio.copy(photo, repeat), studio.is_next_frame(photo, repeat), list[Case]()
 
     def hear(proposal: Proposal, alignment: Alignment) -> Verdict:
-        if proposal.id == photo and any(case.is_copy for case in cases):
+        if picture_of(proposal.id) == photo and any(case.is_copy for case in cases):
             return _dismissed(alignment)
         heard: list[Evidence] = []
         support = 0.0
@@ -148,10 +149,12 @@ def hear_copy(studio: Studio, model: Model, watchlist: SavedIndex, job: tuple[in
             support = max(support, (blocks[:, SOFT] > AGREES).sum() / (len(blocks) + 4))
             if model.judges and model.judges[stage].log_odds(evidence) < HOPELESS:
                 break
-        suspected = proposal.id == photo and not innocent and support >= LEAST_SUPPORT
+        suspected = picture_of(proposal.id) == photo and not innocent and support >= LEAST_SUPPORT
         is_copy = suspected and _is_aligned(alignment, copy.matrix @ scaling(alignment.work.density))
         if heard and (is_copy or not suspected):
-            cases.append(Case(photo=photo, repeat=repeat, work=proposal.id, is_copy=is_copy, evidence=heard))
+            cases.append(
+                Case(photo=photo, repeat=repeat, work=picture_of(proposal.id), is_copy=is_copy, evidence=heard)
+            )
         return _dismissed(alignment)
 
     patiences = LONG_PATIENCE if model.judges else PATIENCE

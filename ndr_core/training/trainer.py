@@ -18,7 +18,7 @@ from ndr_core.judges import Judge
 from ndr_core.model import Model
 from ndr_core.pool import Pool
 from ndr_core.runtime import single_threaded
-from ndr_core.segments import SavedIndex, Segment
+from ndr_core.segments import SavedIndex
 from ndr_core.training import cases, judging, vocabulary
 from ndr_core.training.cases import Case, Studio
 from ndr_core.verification import STAGES
@@ -95,7 +95,7 @@ def _fit_judges(steps: _Steps, studio: Studio, model: Model, rng: Generator) -> 
 
     def registered(stage: str, *, plain: bool) -> SavedIndex:
         works = steps.each(stage, partial(cases.register, studio, model, plain=plain), photos)
-        return SavedIndex(Segment.build(enumerate(works)), steps.pool.folder / stage)
+        return SavedIndex(enumerate(works), steps.pool.folder / stage)
 
     finder = partial(cases.duplicates, model, registered("Registering photos", plain=True))
     twins = list(steps.each("Finding duplicates", finder, [*studio.photos, *studio.scenery]))

@@ -9,8 +9,8 @@ from numpy.random import Generator
 from scipy import linalg, sparse, spatial
 
 from ndr_core.arrays import Array, Floats, Matrix
-from ndr_core.codebook import EVEN_WORDS, HALF, ODD_WORDS, WORDS, Codebook, unit_rows
-from ndr_core.context import Context, context_graph
+from ndr_core.codebook import CENTROIDS, FIRST_SIGNATURE_AXIS, SIGNATURE_AXES, WORD_AXES, Codebook, normalised
+from ndr_core.context import Context, context_graph, context_words
 from ndr_core.descriptors import MIRROR
 from ndr_core.errors import NdrError
 from ndr_core.features import Features, image_features, work_features
@@ -18,20 +18,22 @@ from ndr_core.geometry import jacobian, mapped
 from ndr_core.keypoints import ANGLE, SIZE, X, Y
 from ndr_core.panels import find_panels
 from ndr_core.pyramid import Pyramid
-from ndr_core.texture import DIMENSIONS, REORDERINGS, TextureSpace, as_bytes, histogram_of
+from ndr_core.texture import DIMENSIONS, REORDERINGS, TextureSpace, as_bytes, histogram_of, unit_rows
 from ndr_core.training.cases import Studio, load
 
 # Keeps the whitening from amplifying directions in which copies happen not to differ.
 SHRINKAGE = 0.15
 # From one photo, so that the easiest copies do not outweigh the rest.
 MOST_DIFFERENCES = 60
-KMEANS_SAMPLE, KMEANS_ROUNDS = 200_000, 20
+KMEANS_SAMPLE, KMEANS_ROUNDS = 300_000, 15
+# Vectors that meet the centroids at once, so that their products stay in the cache.
+KMEANS_STEP = 256
 # Chi-square with one degree of freedom at p = 0.001.
 CHI_SQUARE = 10.83
 # The test passes any rare pair that is seen once, so a pair must also occur in this many photos.
 LEAST_PHOTOS = 3
-# A word keeps this many partners, which bounds the cost of denoising.
-MOST_PARTNERS = 48
+# A bit of a signature is sure beyond this many standard deviations, as about half are.
+SURE = 0.7
 BACKGROUND = 4000
 
 
@@ -52,12 +54,12 @@ def sample_photo(studio: Studio, photo: int) -> Sample:
 
 
 def word_pairs(codebook: Codebook, path: Path) -> Array:
-    """Word * WORDS + neighbour's word, for each pair in a photo: once, in both orders."""
+    """Word * CENTROIDS + neighbour's word, for each pair in a photo: once, in both orders."""
     features = work_features(Pyramid(load(path)))
-    words = codebook.candidates(codebook.project(features.descriptors)).words[:, 0].astype(np.uint32)
+    words = context_words(codebook.candidates(codebook.project(features.descriptors)).keys[:, 0]).astype(np.uint32)
     neighbours, _ = context_graph(features.points)
     own, other = (words[np.nonzero(neighbours >= 0)[0]], words[neighbours[neighbours >= 0]])
-    return np.union1d(own * WORDS + other, other * WORDS + own)
+    return np.union1d(own * CENTROIDS + other, other * CENTROIDS + own)
 
 
 def differences(work: Features, copy: Features, matrix: Matrix) -> Floats:
@@ -81,7 +83,7 @@ def fit_codebook(samples: Sequence[Sample], rng: Generator) -> Codebook:
     """Its axes are those on which pictures differ most and copies least."""
     descriptors = np.concatenate([sample.descriptors for sample in samples])
     changes = np.concatenate([sample.differences for sample in samples])
-    if len(changes) < EVEN_WORDS or len(descriptors) < EVEN_WORDS:
+    if len(changes) < 128 or len(descriptors) < CENTROIDS:
         raise NdrError("these photos have too little detail to train on: give more varied ones.")
     noise = (changes.T @ changes).astype(np.float64) / len(changes)
     mean = descriptors.mean(0)
@@ -89,54 +91,69 @@ def fit_codebook(samples: Sequence[Sample], rng: Generator) -> Codebook:
     centred = descriptors - mean
     spread = (centred.T @ centred).astype(np.float64) / len(centred)
     noise = noise + SHRINKAGE * np.trace(noise) / 128 * np.eye(128)
-    halves = []
+    for_words, for_signatures = [], []
     for sign in (1, -1):
         basis = (np.eye(128) + sign * np.eye(128)[MIRROR])[:, np.arange(128) < MIRROR]
-        _, axes = linalg.eigh(basis.T @ spread @ basis, basis.T @ noise @ basis)
+        best = basis @ linalg.eigh(basis.T @ spread @ basis, basis.T @ noise @ basis)[1]
+        for_words.append(best[:, -WORD_AXES:])
         # A random rotation spreads the variance over the signature's bits.
-        halves.append(basis @ axes[:, -HALF:] @ np.linalg.qr(rng.standard_normal((HALF, HALF)))[0])
-    axes = np.hstack(halves).astype(np.float32)
-    vectors = unit_rows(rng.permutation(centred)[:KMEANS_SAMPLE] @ axes)
-    even, odd = (
-        kmeans(vectors[:, :HALF], EVEN_WORDS, either_sign=False),
-        kmeans(vectors[:, HALF:], ODD_WORDS, either_sign=True),
-    )
-    return Codebook(mean=mean, axes=axes, even=even, odd=odd)
+        for_signatures.append(best[:, -SIGNATURE_AXES:] @ np.linalg.qr(rng.standard_normal((SIGNATURE_AXES,) * 2))[0])
+    axes = np.hstack(for_words + for_signatures).astype(np.float32, order="C")
+    vectors = normalised(rng.permutation(descriptors)[:KMEANS_SAMPLE] @ axes, mean @ axes)
+    heads, tails = np.hsplit(vectors[:, :FIRST_SIGNATURE_AXIS], 2), np.hsplit(vectors[:, FIRST_SIGNATURE_AXIS:], 2)
+    centroids, middles, offsets = [], [], []
+    for odd, (head, tail) in enumerate(zip(heads, tails, strict=True)):
+        centres = kmeans(head, CENTROIDS, either_sign=bool(odd))
+        nearest, signs = _assign(head, centres, either_sign=bool(odd))
+        centroids.append(np.column_stack([centres, (centres**2).sum(1) / 2]))
+        middles.append(_means(tail, nearest, signs, CENTROIDS))
+        offsets.append(tail * signs[:, None] - middles[-1][nearest])
+    margin = np.asarray(SURE * np.std(offsets), np.float32)
+    return Codebook(mean=mean, axes=axes, centroids=np.array(centroids), middles=np.array(middles), margin=margin)
 
 
 def kmeans(vectors: Floats, k: int, *, either_sign: bool) -> Floats:
     """Lloyd's algorithm from the first k vectors. With `either_sign`, a centroid stands for its negative too."""
-    centroids, everyone = vectors[:k].copy(), np.arange(len(vectors))
+    centroids = vectors[:k].copy()
     for _ in range(KMEANS_ROUNDS):
-        dots = vectors @ centroids.T
-        nearest = ((np.abs(dots) if either_sign else dots) - (centroids**2).sum(1) / 2).argmax(1)
-        signs = np.sign(dots[everyone, nearest]) if either_sign else np.ones(len(vectors), np.float32)
-        sums = sparse.coo_array((signs, (nearest, everyone)), (k, len(vectors))) @ vectors
-        counts = np.bincount(nearest, minlength=k)
-        centroids[counts > 0] = sums[counts > 0] / counts[counts > 0, None]
+        nearest, signs = _assign(vectors, centroids, either_sign=either_sign)
+        used = np.unique(nearest)
+        centroids[used] = _means(vectors, nearest, signs, k)[used]
     return centroids
+
+
+def _assign(vectors: Floats, centroids: Floats, *, either_sign: bool) -> tuple[Array, Floats]:
+    """Each vector's nearest centroid, and the sign in which it is nearest."""
+    costs, found = (centroids**2).sum(1) / 2, []
+    for start in range(0, len(vectors), KMEANS_STEP):
+        dots = vectors[start : start + KMEANS_STEP] @ centroids.T
+        found.append(np.subtract(np.abs(dots, out=dots) if either_sign else dots, costs, out=dots).argmax(1))
+    nearest = np.concatenate(found)
+    flipped = either_sign & (np.einsum("ij,ij->i", vectors, centroids[nearest]) < 0)
+    return nearest, np.where(flipped, np.float32(-1), np.float32(1))
+
+
+def _means(vectors: Floats, nearest: Array, signs: Floats, k: int) -> Floats:
+    sums = sparse.coo_array((signs, (nearest, np.arange(len(vectors)))), (k, len(vectors))) @ vectors
+    return np.asarray(sums / np.maximum(1, np.bincount(nearest, minlength=k))[:, None], np.float32)
 
 
 def fit_context(pairs: Array) -> Context:
     """From the `word_pairs` of all photos."""
     keys, together = np.unique(pairs, return_counts=True)
-    word, partner = np.divmod(keys.astype(np.int64), WORDS)
-    alone, total = np.bincount(word, together, WORDS), float(len(pairs))
+    word, partner = np.divmod(keys.astype(np.int64), CENTROIDS)
+    alone, total = np.bincount(word, together, CENTROIDS), float(len(pairs))
     first, second = alone[word], alone[partner]
     chi_square = (
         total * (together * total - first * second) ** 2 / (first * second * (total - first) * (total - second))
     )
     information = np.log(together * total / (first * second))  # Eq. 1
     kept = np.flatnonzero((together >= LEAST_PHOTOS) & (chi_square > CHI_SQUARE) & (information > 0))
-    kept = kept[np.lexsort((-together[kept] * information[kept], word[kept]))]
-    kept = np.sort(kept[np.arange(len(kept)) - np.searchsorted(word[kept], word[kept]) < MOST_PARTNERS])
     # Eq. 6 needs a scale of 0 to 1.
     scale = np.quantile(information[kept], 0.95) if len(kept) else 1
-    return Context(
-        starts=np.searchsorted(word[kept], np.arange(WORDS + 1)).astype(np.int32),
-        partners=partner[kept].astype(np.uint16),
-        relatedness=np.rint(255 * np.minimum(1, information[kept] / scale)).astype(np.uint8),
-    )
+    relatedness = np.zeros((CENTROIDS, CENTROIDS), np.uint8)
+    relatedness[word[kept], partner[kept]] = np.rint(255 * np.minimum(1, information[kept] / scale))
+    return Context(relatedness=relatedness)
 
 
 def fit_texture_space(histograms: Floats, rng: Generator) -> TextureSpace:
