@@ -14,7 +14,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from ndr_core import Matcher, Model, Segment
+from ndr_core import Matcher, Model
 from ndr_core.files import find_pictures
 from ndr_core.pool import Pool
 from ndr_core.runtime import warm_up
@@ -69,8 +69,8 @@ def main():
     pairs = []
     with Pool(None, args.images) as pool:
         works = enumerate(pool.map(partial(describe, matcher, studio, args.marks), range(args.works)))
-        segment = Segment.build((id, each.fingerprint) for id, each in works if each.protectable)
-        task = partial(check, matcher, studio, args.marks, SavedIndex(segment, pool.folder / "watchlist"))
+        entries = ((id, each.fingerprint) for id, each in works if each.protectable)
+        task = partial(check, matcher, studio, args.marks, SavedIndex(entries, pool.folder / "watchlist"))
         for (photo, repeat), matches in zip(jobs, pool.map(task, jobs), strict=True):
             for match in matches:
                 print(f"{match.score:.3f} edit {repeat} of {studio.photos[photo]} ~ {studio.photos[match.work]}")

@@ -17,6 +17,9 @@ Ints = NDArray[np.int64]
 Bits = NDArray[np.uint64]
 Matrix = NDArray[np.float64]
 
+# In a kernel, unsigned numbers must be made signed before they meet others, or the result is a float.
+signed = cast("Callable[[Any], int]", np.int64)
+
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 # Numba keeps a compiled kernel until its own file changes, although the kernel holds constants and code from other
@@ -28,12 +31,8 @@ BUILD = f"{zlib.crc32(repr((numba.__version__, sys.version, _SOURCES)).encode())
 def kernel(function: _Function, **options: bool) -> _Function:
     """Compiles a function at its first call, and keeps the result on disk."""
     function.__qualname__ += f"_{BUILD}"
-    return cast(
-        "_Function",
-        numba.njit(cache=True, fastmath=True, error_model="numpy", nogil=True, no_cfunc_wrapper=True, **options)(
-            function
-        ),
-    )
+    settings: dict[str, Any] = {"cache": True, "fastmath": True, "error_model": "numpy", "nogil": True, "no_cfunc_wrapper": True}
+    return cast("_Function", numba.njit(**settings | options)(function))
 
 
 def leaf(function: _Function, **options: bool) -> _Function:

@@ -185,8 +185,8 @@ def _extrema(planes: Array, octaves: Ints, octave: int, peaks: Array, count: int
 
 
 @inlined
-def _difference(planes: Array, at: int, plane: int) -> np.float32:
-    return np.float32(np.int32(planes[np.uint64(at + plane)]) - np.int32(planes[np.uint64(at)]))
+def _difference(planes: Array, at: int, plane: int) -> float:
+    return float(np.int32(planes[np.uint64(at + plane)]) - np.int32(planes[np.uint64(at)]))
 
 
 @inlined
@@ -204,6 +204,6 @@ def _refine(planes: Array, at: int, stride: int, plane: int) -> tuple[float, flo
         min(0.7, max(-0.7, (xy * dy - yy * dx) / (abs(determinant) + 1e-3))),
         min(0.7, max(-0.7, (xy * dx - xx * dy) / (abs(determinant) + 1e-3))),
         (finer - coarser) / 2 / (finer + coarser - 2.000001 * value),
-        float(value),
+        value,
         4 * determinant / ((xx + yy) ** 2 + 1e-3),
     )

@@ -5,7 +5,7 @@ import math
 import cv2
 import numpy as np
 
-from ndr_core.arrays import Bytes, kernel
+from ndr_core.arrays import Array, Bytes, kernel
 from ndr_core.geometry import Box
 from ndr_core.patches import patch_boxes, solid_ink
 
@@ -37,7 +37,7 @@ def find_panels(grey: Bytes) -> list[Box]:
     (height, width), length = grey.shape, screens(grey)
     step = max(1.0, math.sqrt(grey.size / (SAMPLES * length)))
     columns, rows = max(1, round(width / step)), max(1, round(height / step))
-    samples = cv2.resize(grey, (columns, rows), interpolation=cv2.INTER_NEAREST_EXACT)
+    samples: Array = cv2.resize(grey, (columns, rows), interpolation=cv2.INTER_NEAREST_EXACT)
     paper = paper_grey(samples)
     if paper < 0:
         return []

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ndr_core.arrays import Array, Bits, Ints, inlined, leaf
+from ndr_core.arrays import Array, Bits, Ints, inlined, leaf, signed
 from ndr_core.codebook import WORD_BITS
 from ndr_core.lanes import lowest_bit
 
@@ -51,14 +51,14 @@ def bucket_bits(starts: Array) -> int:
 @inlined
 def locate(key: np.uint64, width: int) -> tuple[int, np.uint64]:
     """The bucket of a fingerprint's key in a file of this width, and its form there with a slot of 0."""
-    word = np.int64(key) & MOST_SLOTS - 1
+    word = signed(key) & MOST_SLOTS - 1
     return int(word >> WORD_BITS - width), key & SIGNATURE | np.uint64(word << width & MOST_SLOTS - 1)
 
 
 @inlined
 def _restored(stored: np.uint64, bucket: int, width: int) -> tuple[np.uint64, int]:
     """The fingerprint's key and the slot: the inverse of `locate`."""
-    low = np.int64(stored) & MOST_SLOTS - 1
+    low = signed(stored) & MOST_SLOTS - 1
     return stored & SIGNATURE | np.uint64(bucket << WORD_BITS - width | low >> width), int(low & (1 << width) - 1)
 
 

@@ -1,7 +1,7 @@
 """QOSS's rough filter (Eq. 8): the stored sketches whose hash codes are near an arrival's.
 
-Codes are sorted, so those that share their top bits, which are the signs on the strongest axes, lie together. In a large
-index a query reads only the runs that agree with it on those of these axes about which it is surest.
+Codes are sorted, so those that share their top bits, which are the signs on the strongest axes, lie together. In a
+large index a query reads only the runs that agree with it on those of these axes about which it is surest.
 """
 
 import math
@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ndr_core.arrays import Array, Bits, Floats, Ints, kernel, leaf
+from ndr_core.arrays import Array, Bits, Floats, Ints, kernel, leaf, signed
 from ndr_core.lanes import bits, convert, load, lowest_bit, popcount
 from ndr_core.texture import DIMENSIONS, hash_codes
 
@@ -83,7 +83,7 @@ def survivors(
                     if alive[owners[sketches[i]]]:
                         if count == len(found):
                             found = np.concatenate((found, found))
-                        distance = popcount(np.int64(codes[i]) ^ code)
+                        distance = popcount(signed(codes[i]) ^ code)
                         found[count, 0], found[count, 1], found[count, 2] = sketches[i], query, distance
                         counts[distance] += 1
                         count, farthest = count + 1, cutoff(counts, most)

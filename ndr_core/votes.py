@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ndr_core.arrays import Array, Bits, Floats, Ints, inlined, kernel
+from ndr_core.arrays import Array, Bits, Floats, Ints, inlined, kernel, signed
 from ndr_core.codebook import LOOKUPS, SIGNATURE_AXES, WORD_BITS
 from ndr_core.keypoints import POLARITY
 from ndr_core.lanes import bits, load, lowest_bit, popcount, prefetch
@@ -33,8 +33,8 @@ def collect_hits(words: Words, index: Index, budget: int) -> tuple[Ints, Floats]
     files = [(each.columns["starts"], each.columns["keys"]) for each in index.segments]
     found = [find_buckets(keys, starts) for starts, _ in files]
     if sum(size for _, size in found) > budget:
-        lengths = sum(list_lengths(keys, spans, *file) for (spans, _), file in zip(found, files, strict=True))
-        skipped = too_dear(lengths, budget)
+        lengths = [list_lengths(keys, spans, *file) for (spans, _), file in zip(found, files, strict=True)]
+        skipped = too_dear(np.sum(lengths, axis=0), budget)
         for spans, _ in found:
             spans[skipped] = 0
     counts = np.zeros((len(keys), MOST_DISTANCE + 1), np.int32)
@@ -60,7 +60,7 @@ def find_buckets(keys: Bits, starts: Array) -> tuple[Array, int]:
         prefetch(starts, locate(flat[min(i + 4 * _AHEAD, len(flat) - 1)], width)[0])
         bucket = locate(flat[i], width)[0]
         spans[i, 0], spans[i, 1] = starts[bucket], starts[bucket + 1]
-        size += np.int64(spans[i, 1]) - np.int64(spans[i, 0])
+        size += signed(spans[i, 1]) - signed(spans[i, 0])
     return spans, size
 
 
@@ -70,7 +70,7 @@ def list_lengths(keys: Bits, spans: Array, starts: Array, stored: Bits) -> Ints:
     lengths, flat, width = np.zeros(len(spans), np.int64), keys.ravel(), bucket_bits(starts)
     rest = (1 << WORD_BITS) - (1 << width)
     for i in range(len(spans)):
-        start, end, key = np.int64(spans[i, 0]), np.int64(spans[i, 1]), locate(flat[i], width)[1]
+        start, end, key = signed(spans[i, 0]), signed(spans[i, 1]), locate(flat[i], width)[1]
         if not rest:
             lengths[i] = end - start
             continue
@@ -111,17 +111,17 @@ def probe(keys: Bits, sure: Bits, spans: Array, starts: Array, stored: Bits, ali
     busy, size = np.empty(len(spans) + _AHEAD, np.int64), 0
     total, flat, masks, width = 0, keys.ravel(), sure.ravel(), bucket_bits(starts)
     for i in range(len(spans)):
-        busy[size], length = i, np.int64(spans[i, 1]) - np.int64(spans[i, 0])
+        busy[size], length = i, signed(spans[i, 1]) - signed(spans[i, 0])
         size, total = size + (length > 0), total + length
     busy[size:] = 0
     near, count, rest = np.empty(total + 1, np.int64), 0, (1 << WORD_BITS) - (1 << width)
     for turn in range(size):
         i, later = busy[turn], busy[turn + _AHEAD]
-        for line in range(min(8, (np.int64(spans[later, 1]) - np.int64(spans[later, 0]) + 15) // 8)):
+        for line in range(min(8, (signed(spans[later, 1]) - signed(spans[later, 0]) + 15) // 8)):
             prefetch(stored, spans[later, 0] + 8 * line)
-        key, mask, end = locate(flat[i], width)[1], masks[i], np.int64(spans[i, 1])
-        whole = 2 * SIGNATURE_AXES + 2 * np.int64(popcount(mask))
-        for at in range(np.int64(spans[i, 0]), end, RUN):
+        key, mask, end = locate(flat[i], width)[1], masks[i], signed(spans[i, 1])
+        whole = 2 * SIGNATURE_AXES + 2 * signed(popcount(mask))
+        for at in range(signed(spans[i, 0]), end, RUN):
             prefetch(stored, at + 64)
             differing = load(stored, at, RUN) ^ key
             apart = popcount(differing & SIGNATURE) + (popcount(differing & mask) << 1)
@@ -129,11 +129,10 @@ def probe(keys: Bits, sure: Bits, spans: Array, starts: Array, stored: Bits, ali
             while passed:
                 position, passed = at + lowest_bit(passed), passed & (passed - 1)
                 other = stored[position] ^ key
-                distance = np.uint32(
-                    np.int64(popcount(other & SIGNATURE) + popcount(other & mask) * np.uint64(2)) << 6
-                ) // np.uint32(whole)
-                live = alive[np.int64(stored[position]) & (1 << width) - 1]
-                near[count] = position << 26 | i << 6 | np.int64(distance)
+                apart_here = signed(popcount(other & SIGNATURE)) + 2 * signed(popcount(other & mask))
+                distance = signed(np.uint32(apart_here << 6) // np.uint32(whole))
+                live = alive[signed(stored[position]) & (1 << width) - 1]
+                near[count] = position << 26 | i << 6 | distance
                 counts[i // LOOKUPS, distance] += live
                 count += live
     return near[:count]
@@ -177,9 +176,9 @@ def resolve(
         prefetch(places, near[min(n + 2 * _AHEAD, count - 1)] >> 26)
         prefetch(stored, near[min(n + 2 * _AHEAD, count - 1)] >> 26)
         position, (feature, k) = near[n] >> 26, divmod(near[n] >> 6 & 0xFFFFF, LOOKUPS)
-        place, weight = np.int64(places[position]), _WEIGHTS[near[n] & 63]
+        place, weight = signed(places[position]), _WEIGHTS[near[n] & 63]
         mirrored, negative = (place >> 30 & 1) ^ flipped[feature, k], (place >> 31) ^ (points[feature, POLARITY] < 0)
-        key = ids[np.int64(stored[position]) & slot_mask] * 4 + mirrored * 2 + negative
+        key = ids[signed(stored[position]) & slot_mask] * 4 + mirrored * 2 + negative
         hits[n, KEY], hits[n, FEATURE], hits[n, PLACE] = key, feature, place
         weights[n], ranks[n] = weight * np.sqrt(weight / totals[feature]), key << 21 | feature << 7 | place % 127
     return hits, weights, ranks

@@ -34,11 +34,14 @@ def compare(work: Path, image: Path, output: Path | None, model: Path | None) ->
     from ndr_core import Matcher, Model
     from ndr_core.drawing import draw_explanation
     from ndr_core.explanation import explain
-    from ndr_core.runtime import single_threaded
+    from ndr_core.runtime import is_compiled, single_threaded, warm_up
 
     announce_compiling()
     single_threaded()
-    explanation = explain(Matcher(Model.load(model)), *pictures)
+    matcher = Matcher(Model.load(model))
+    if not is_compiled():
+        warm_up(matcher)
+    explanation = explain(matcher, *pictures)
     click.echo(printable(f"{'Copy' if explanation.is_copy else 'Not a copy'}: {image} against the work {work}"))
     if match := explanation.closest:
         click.echo(f"Confidence: {match.score:.1%}")
