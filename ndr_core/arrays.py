@@ -31,8 +31,8 @@ BUILD = f"{zlib.crc32(repr((numba.__version__, sys.version, _SOURCES)).encode())
 def kernel(function: _Function, **options: bool) -> _Function:
     """Compiles a function at its first call, and keeps the result on disk."""
     function.__qualname__ += f"_{BUILD}"
-    settings: dict[str, Any] = {"cache": True, "fastmath": True, "error_model": "numpy", "nogil": True, "no_cfunc_wrapper": True}
-    return cast("_Function", numba.njit(**settings | options)(function))
+    settings: dict[str, Any] = {"fastmath": True, "error_model": "numpy", "no_cfunc_wrapper": True, **options}
+    return cast("_Function", numba.njit(cache=True, nogil=True, **settings)(function))
 
 
 def leaf(function: _Function, **options: bool) -> _Function:

@@ -15,7 +15,8 @@ AGREEING, DIFFERING, OUTLINE = (0, 130, 255), (255, 120, 0), (255, 0, 170)
 
 
 def draw_explanation(work: bytes, image: bytes, explanation: Explanation) -> Image.Image:
-    (left, _), (right, size) = preview(work, SIDE), preview(image, SIDE)
+    frame = explanation.closest.frame if explanation.closest else 0
+    (left, _), (right, size) = preview(work, SIDE), preview(image, SIDE, frame)
     _shade(left, ((region.in_work, region.agrees) for region in explanation.regions))
     _shade(right, ((region.in_image, region.agrees) for region in explanation.regions))
     if explanation.closest:

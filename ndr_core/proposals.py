@@ -87,7 +87,13 @@ def global_proposals(
     free, wanted = free_bits(index.size, budget.pictures), max(most, MOST_SURVIVORS)
     passed = [
         survivors(
-            views, free, wanted, counts, each.columns["sketch_slots"], alive, *(each.columns[name] for name in Table._fields)
+            views,
+            free,
+            wanted,
+            counts,
+            each.columns["sketch_slots"],
+            alive,
+            *(each.columns[name] for name in Table._fields),
         )
         for each, alive in zip(index.segments, index.alive, strict=True)
     ]

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ndr_core.arrays import Array, Bits, Floats, inlined, kernel
+from ndr_core.arrays import Array, Bits, Floats, kernel, leaf
 from ndr_core.codebook import Candidates, Codebook
 from ndr_core.context import Context
 from ndr_core.features import Features
@@ -54,7 +54,7 @@ def pack_places(points: Floats, flipped: Array, unit: float) -> Array:
     return out
 
 
-@inlined
+@leaf
 def unpack_place(place: int) -> tuple[float, float, float, float]:
     """X, y, size and angle."""
     return (place & 511) + 0.5, (place >> 9 & 511) + 0.5, _SIZES[place >> 18 & 63], (place >> 24 & 63) * (np.pi / 32)

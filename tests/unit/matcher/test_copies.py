@@ -6,6 +6,7 @@ from PIL import Image, ImageDraw, ImageEnhance, ImageFilter, ImageOps
 
 from ndr_core import Matcher, shortlist
 from ndr_core.proposals import Channel, Proposal
+from ndr_core.views import view_id
 from tests.unit.matcher.photos import (
     clouds,
     emblem,
@@ -124,7 +125,7 @@ def test_a_picture_registered_many_times_matches_every_registration(model):
 )
 def test_a_weakly_proposed_picture_matches_both_its_registrations(model, monkeypatch, weakness):
     monitor = monitor_of(model, first=photo("camera.png"), second=photo("camera.png"))
-    proposals = [Proposal(id=id, matrix=np.eye(3), **weakness) for id in (0, 1)]
+    proposals = [Proposal(id=view_id(id, 0), matrix=np.eye(3), **weakness) for id in (0, 1)]
     monkeypatch.setattr(shortlist, "_proposals", lambda channel, *_: [p for p in proposals if p.channel is channel])
     assert found(monitor, photo("camera.png")) == ["first", "second"]
 

@@ -1,8 +1,9 @@
 import numpy as np
 import pytest
 from PIL import Image, ImageOps
+from scipy import ndimage
 
-from ndr_core import qoss, texture
+from ndr_core import patches, qoss, rough_filter, texture
 from ndr_core.panels import find_panels
 from ndr_core.pyramid import Pyramid
 from tests.unit.matcher.photos import grey, page, photo
@@ -34,14 +35,47 @@ def test_each_turn_and_mirror_is_one_view(view, model):
     assert distances.min() < 0.2
 
 
-@pytest.mark.parametrize("seed", range(3))
-def test_rough_filter(seed):
-    rng = np.random.default_rng(seed)
-    queries, codes = (rng.integers(2**64, size=size, dtype=np.uint64) for size in (16, 300))
-    bits, distances = rng.integers(20, 30, 300, np.int32), np.bitwise_count(codes[:, None] ^ queries)
-    passed = np.flatnonzero(distances.min(1) <= bits)
-    expected = np.stack([passed, distances.argmin(1)[passed], distances.min(1)[passed]], axis=1)
-    assert qoss.rough_filter(queries, codes, bits).tolist() == expected.tolist()
+@pytest.mark.parametrize(("free", "most"), [(12, 10_000), (12, 5), (9, 10_000), (0, 10_000)])
+def test_rough_filter(free, most):
+    rng = np.random.default_rng(free)
+    queries = rng.normal(size=(16, 64)).astype(np.float32)
+    vectors = queries[rng.integers(16, size=3000)] + rng.normal(size=(3000, 64)) * rng.uniform(0, 3, (3000, 1))
+    limits, alive, counts = rng.integers(10, 26, 3000), rng.random(3000) < 0.9, np.zeros(65, np.int64)
+    table, owners = rough_filter.table(vectors, limits), np.arange(3000, dtype=np.int32)
+    rows = rough_filter.survivors(queries, free, most, counts, owners, alive.view(np.uint8), *table)
+    differing = (vectors[:, None] <= 0) != (queries <= 0)
+    surest = np.abs(queries[:, -12:]).argsort(1).argsort(1) >= free
+    passing = (differing.sum(2) <= limits[:, None]) & alive[:, None] & ~(differing[..., -12:] & surest).any(2)
+    expected = np.c_[np.argwhere(passing), differing.sum(2)[passing]]
+    farthest = np.sort(expected[:, 2])[:most][-1]
+    assert (
+        sorted(rows[rows[:, 2] <= rough_filter.cutoff(counts, most)].tolist())
+        == expected[expected[:, 2] <= farthest].tolist()
+    )
+
+
+def test_the_rough_filter_reads_a_share_that_shrinks_as_the_index_grows():
+    for pictures in (1, 8000, 8001, 100_000, 1_000_000):
+        read = pictures * 2 ** (rough_filter.free_bits(pictures, 8000) - rough_filter.PREFIX_BITS)
+        assert min(pictures, 4000) <= read <= 8000
+
+
+@pytest.mark.parametrize("shape", [(1, 1), (40, 60), (33, 64), (70, 131)])
+def test_solid_patches(shape):
+    pixels = (
+        (ndimage.gaussian_filter(np.random.default_rng(0).normal(0, 300, shape), 3) + 128).clip(0, 255).astype(np.uint8)
+    )
+    square = np.ones((patches.SOLID,) * 2)
+    expected = ndimage.binary_dilation(
+        ndimage.binary_erosion((pixels < 120) | (pixels > 135), square, border_value=1), square
+    )
+    solid = patches.solid_ink(pixels, 120, 135)
+    assert (solid[:, : shape[1]] == expected).all()
+    labels, _ = ndimage.label(expected, np.ones((3, 3)))
+    assert patches.patch_boxes(solid).tolist() == [
+        [x.start, y.start, x.stop - x.start, y.stop - y.start, (labels == i).sum()]
+        for i, (y, x) in enumerate(ndimage.find_objects(labels), 1)
+    ]
 
 
 @pytest.mark.parametrize("seed", range(3))

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from PIL import ImageOps
 
-from ndr_core import Index, Matcher, Model, NdrError, Segment
+from ndr_core import Index, Matcher, Model, NdrError, Segment, segments
 from ndr_core.model import DEFAULT_MODEL
 from ndr_core.packing import pack, unpack
 from tests.unit.matcher.photos import NAMES, OTHERS, clouds, encoded, photo
@@ -36,7 +36,7 @@ def test_arrays_survive_packing(seed):
 
 
 @pytest.mark.parametrize("seed", range(4))
-def test_matches_do_not_depend_on_how_the_index_is_cut(default_matcher, works, tmp_path, seed):
+def test_matches_do_not_depend_on_how_the_index_is_cut(default_matcher, works, tmp_path, monkeypatch, seed):
     rng = np.random.default_rng(seed)
     entries = list(zip(rng.choice(2**36, len(works)).tolist(), works, strict=True))
     removed = {entries[i][0] for i in rng.choice(len(works), 2)}
@@ -45,14 +45,16 @@ def test_matches_do_not_depend_on_how_the_index_is_cut(default_matcher, works, t
         for part in np.split(rng.permutation(len(works)), np.sort(rng.integers(8, size=2)))
     ]
     Segment.merge(parts, removed).save(tmp_path / "merged")
+    monkeypatch.setattr(segments, "STEP", 3)
     indexes = [
         Index([Segment.build(e for e in entries if e[0] not in removed)]),
         Index(parts, removed),
         Index([Segment.open(tmp_path / "merged")]),
+        Index([Segment.build(entries, into=tmp_path / "built")], removed),
     ]
     for (id, _), name in zip(entries, NAMES, strict=True):
-        whole, cut, merged = (default_matcher.check(copy_of(name), index).matches for index in indexes)
-        assert whole == cut == merged
+        whole, cut, merged, built = (default_matcher.check(copy_of(name), index).matches for index in indexes)
+        assert whole == cut == merged == built
         assert [match.work for match in whole] == ([] if id in removed else [id])
 
 
@@ -81,6 +83,14 @@ def test_the_archive_names_the_images_that_hold_a_work(default_matcher, works):
         suspects = default_matcher.suspects([work], archive)
         assert id in suspects
         assert len(suspects) < len(images) / 2
+
+
+def test_fingerprints_and_their_index_stay_small(default_matcher, works, tmp_path):
+    image = default_matcher.check(encoded(photo("astronaut.png")), Index()).fingerprint
+    Segment.build(enumerate([image] * 1000), into=tmp_path / "archive")
+    assert len(image) + (tmp_path / "archive").stat().st_size / 1000 < 6 * 1024
+    columns = Segment.build(enumerate(works * 30)).columns
+    assert sum(array.nbytes for name, array in columns.items() if name != "pixels") < 30 * len(works) * 20_000
 
 
 def test_a_duplicate_is_the_whole_picture(default_matcher, works):

@@ -44,7 +44,7 @@ def test_block_correlations():
     work, image = grey("gravel.png")[:48, :60], grey("gravel.png")[1:49, :60] // 2
     found, inner = table(work, image), np.s_[blocks.MARGIN : -blocks.MARGIN]
     for column, plane in ((blocks.LINEAR, blocks.DETAIL), (blocks.SOFT, blocks.SOFTENED)):
-        a, b = (blocks.band(p.copy(), False)[plane, inner, inner].reshape(4, 12, 5, 12) for p in (work, image))
+        a, b = (blocks.band(p.copy(), False)[plane, :-1][inner, inner].reshape(4, 12, 5, 12) for p in (work, image))
         expected = (a * b).sum((1, 3)) / np.sqrt((a * a).sum((1, 3)) * (b * b).sum((1, 3)))
         assert found[..., column] == pytest.approx(expected, abs=1e-3)
 
