@@ -2,6 +2,8 @@
 
 import fcntl
 import os
+import signal
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -31,4 +33,20 @@ def is_locked(path: Path) -> bool:
         return True
     except FileNotFoundError:
         pass
+    return False
+
+
+def is_being_written(path: Path) -> bool:
+    """Whether a process has the file open for writing. Only Linux tells, and only of this user's files.
+
+    NFS may say so of every file.
+    """
+    if sys.platform == "linux":
+        try:
+            with opened(path) as descriptor:
+                # A writer that came during this instant's lease would otherwise end us with SIGIO.
+                fcntl.fcntl(descriptor, fcntl.F_SETSIG, signal.SIGURG)
+                fcntl.fcntl(descriptor, fcntl.F_SETLEASE, fcntl.F_RDLCK)
+        except OSError as error:
+            return isinstance(error, BlockingIOError)
     return False

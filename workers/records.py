@@ -1,13 +1,18 @@
 """The records that pass between the parts of the service."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from datetime import datetime
+from io import BufferedIOBase
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from ndr_core import Match
     from workers.store.schema import ImageState, WorkState
+
+# Opens an input file's content, from its start each time.
+Opener = Callable[[], AbstractContextManager[BufferedIOBase]]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -58,3 +63,12 @@ class Finding:
     height: int | None = None
     fingerprint: bytes = b""
     matches: Sequence["Match"] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Skipped:
+    """Input that was left out. It is `grave` if images may be missing because of it, as after damage in an archive."""
+
+    source: str
+    reason: str
+    grave: bool = False
