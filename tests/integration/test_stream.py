@@ -127,3 +127,18 @@ def test_the_unsent_alerts_of_a_removed_work_stay_unsent(stream, pipeline):
     pipeline.remove(work)
     assert stream.relay() == 1
     assert stream.kafka.read(stream.settings.alerts_topic) == []
+
+
+def test_after_a_restore_the_bridge_reads_again_what_the_database_lacks(stream, pipeline):
+    stream.send(stream.message("before the backup"))
+    with stream.bridge() as bridge:
+        stream.pump(bridge, ["before the backup"])
+        pipeline.sql("CREATE TABLE backed_up AS TABLE offsets")
+        stream.send(stream.message("since"))
+        stream.pump(bridge, ["before the backup", "since"])
+    assert stream.lag() == 0
+    pipeline.sql("DELETE FROM sightings; DELETE FROM offsets; INSERT INTO offsets TABLE backed_up")
+    stream.send(stream.message("while it was down"))
+    with stream.bridge() as bridge:
+        stream.pump(bridge, ["since", "while it was down"])
+    assert stream.lag() == 0

@@ -44,7 +44,6 @@ class Medium(Protocol):
 class BlobStore:
     def __init__(self, place: Path | str) -> None:
         """`place` is a folder, or a URL of the form s3://BUCKET/PREFIX."""
-        self._place = place
         self._medium: Medium
         if isinstance(place, Path):
             self._medium = Folder(place)
@@ -55,9 +54,6 @@ class BlobStore:
 
     def create(self) -> None:
         self._medium.create()
-
-    def path(self, sha256: str) -> Path:
-        return Path(self._place, "sha256", _key(sha256))
 
     def put(self, contents: Sequence[bytes], *, renew: bool = False) -> list[str]:
         """Store each content and return their SHA-256s. All are durable on return; a damaged copy is replaced.
@@ -96,10 +92,15 @@ class BlobStore:
 
         return ahead(attempt, digests, self._medium.parallel_reads)
 
+    def lacking(self, digests: Collection[str]) -> list[str]:
+        return [sha256 for sha256, found in self._stats(digests) if found is None]
+
     def written_since(self, digests: Collection[str], time: datetime) -> set[str]:
+        return {sha256 for sha256, found in self._stats(digests) if found and found[1] >= time}
+
+    def _stats(self, digests: Collection[str]) -> Iterator[tuple[str, tuple[int, datetime] | None]]:
         self._medium.require()
-        found = ahead(self._medium.stat, map(_key, digests), self._medium.parallel_reads)
-        return {sha256 for sha256, stat in zip(digests, found, strict=True) if stat and stat[1] >= time}
+        return zip(digests, ahead(self._medium.stat, map(_key, digests), self._medium.parallel_reads), strict=True)
 
     def erase(self, digests: Collection[str]) -> None:
         """Delete blobs. Only `workers.retention` can tell when that is safe."""

@@ -6,12 +6,12 @@ failure the bridge starts afresh from the committed offsets, which is safe becau
 
 import logging
 import threading
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
 from functools import partial
 
-from kafka import KafkaConsumer, KafkaProducer
+from kafka import KafkaConsumer, KafkaProducer, TopicPartition
 from kafka.consumer.fetcher import ConsumerRecord
 from kafka.errors import CommitFailedError, KafkaError, MessageSizeTooLargeError, RebalanceInProgressError
 from sqlalchemy import Engine
@@ -19,7 +19,7 @@ from sqlalchemy import Engine
 from workers import intake
 from workers.blobs import BlobStore
 from workers.settings import Settings
-from workers.store import images, jobs
+from workers.store import images, jobs, offsets
 from workers.store.database import open_database
 from workers.store.presence import Role, announce
 from workers.stream.clients import REQUEST_MS, KafkaUnreachable, confirm, open_consumer, open_producer
@@ -40,20 +40,48 @@ class Bridge:
         self._settings, self._engine, self._consumer, self._producer = settings, engine, consumer, producer
         self._blobs = BlobStore(settings.blobs)
         self._uncommitted = False
+        self._known: set[TopicPartition] = set()
         consumer.subscribe([settings.crawl_topic])
 
     def step(self) -> None:
         """Poll once, and store what came."""
         self._apply_backpressure()
         polled = self._consumer.poll(POLL_MS, max_records=POLL_RECORDS)
-        if records := [record for batch in polled.values() for record in batch]:
-            self._store(records)
+        rewound = self._rewind_new_partitions(polled)
+        if polled := {partition: batch for partition, batch in polled.items() if partition not in rewound}:
+            self._store([record for batch in polled.values() for record in batch])
+            self._save_offsets({key.partition: batch[-1].offset + 1 for key, batch in polled.items()})
             self._uncommitted = True
         if self._uncommitted:
             # After a rebalance, the partition's next reader replays what could not be committed.
             with suppress(CommitFailedError, RebalanceInProgressError):
                 self._consumer.commit(timeout_ms=REQUEST_MS)
                 self._uncommitted = False
+
+    def _rewind_new_partitions(self, polled: Collection[TopicPartition]) -> set[TopicPartition]:
+        """Go back to where the database stands, if Kafka's offsets are ahead of it: it has been restored."""
+        assigned, rewound = set(self._consumer.assignment()), set()
+        if new := (assigned | set(polled)) - self._known:
+            # Kafka first: its offsets are committed last, so it is never ahead merely by another bridge's progress.
+            committed = {each: self._consumer.committed(each, timeout_ms=REQUEST_MS) or 0 for each in new}
+            with self._engine.connect() as connection:
+                saved = offsets.saved(connection, self._settings.kafka_group, self._settings.crawl_topic)
+            for each, offset in committed.items():
+                if (behind := offset - saved.get(each.partition, offset)) > 0:
+                    log.warning(
+                        "The database lacks %s messages of partition %s: reading them again.", behind, each.partition
+                    )
+                    self._consumer.seek(each, offset - behind)
+                    rewound.add(each)
+                    self._uncommitted = True
+            if first := {each.partition: offset for each, offset in committed.items() if each.partition not in saved}:
+                self._save_offsets(first)
+        self._known = assigned
+        return rewound
+
+    def _save_offsets(self, by_partition: Mapping[int, int]) -> None:
+        with self._engine.begin() as connection:
+            offsets.save(connection, self._settings.kafka_group, self._settings.crawl_topic, by_partition)
 
     def _apply_backpressure(self) -> None:
         """Pause while the workers are behind. A paused consumer must keep polling, and a rejoin clears its pauses."""

@@ -5,14 +5,12 @@ import ssl
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from kafka.errors import SaslAuthenticationFailedError, UnsupportedSaslMechanismError
-
 from ndr_core.errors import NdrError
 from workers.settings import Settings
 
 # The client reports every failure to connect as a timeout. Only this logger is told the cause.
 _CONNECTIONS = logging.getLogger("kafka.net.manager")
-_CONNECTIONS.setLevel(logging.ERROR)
+_CONNECTIONS.setLevel(logging.WARNING)
 _CONNECTIONS.propagate = False
 _CONNECTIONS.addHandler(logging.NullHandler())
 
@@ -66,9 +64,11 @@ def diagnosing(settings: Settings) -> Iterator[Callable[[], str]]:
 
 
 def _advice(settings: Settings, errors: list[BaseException]) -> str:
-    for error in errors:
-        if isinstance(error, SaslAuthenticationFailedError | UnsupportedSaslMechanismError):
-            return "the login was refused; check NDR_KAFKA_USERNAME, NDR_KAFKA_PASSWORD and NDR_KAFKA_SASL_MECHANISM"
-        if "CERTIFICATE_VERIFY_FAILED" in str(error):
-            return "its certificate is not trusted, or names another host; check NDR_KAFKA_CA_FILE"
+    said = " ".join(map(str, errors))
+    if "CERTIFICATE_VERIFY_FAILED" in said:
+        return "its certificate is not trusted, or names another host; check NDR_KAFKA_CA_FILE"
+    # A broker hangs up on a wrong login, and over TLS the client then drops the answer that said so.
+    if settings.kafka_password and ("Sasl" in said or "socket disconnected" in said):
+        names = "NDR_KAFKA_USERNAME, NDR_KAFKA_PASSWORD and NDR_KAFKA_SASL_MECHANISM"
+        return f"it hung up; check {names}, and that it speaks {settings.kafka_protocol}"
     return f"check the address, that it runs, and that it speaks {settings.kafka_protocol}"

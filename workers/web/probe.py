@@ -1,4 +1,4 @@
-"""For programs that start an `ndr up` of their own: the demo, the benchmarks and the tests."""
+"""Asks a web role how it is: for `ndr health`, and for programs that start an `ndr up` of their own."""
 
 import socket
 import subprocess
@@ -21,8 +21,12 @@ def free_port() -> int:
 
 
 def is_ready(port: int) -> bool:
-    with suppress(OSError, HTTPException), closing(HTTPConnection("127.0.0.1", port, REQUEST_SECONDS)) as connection:
-        connection.request("GET", "/readyz")
+    return answers("127.0.0.1", port, "/readyz")
+
+
+def answers(host: str, port: int, path: str) -> bool:
+    with suppress(OSError, HTTPException), closing(HTTPConnection(host, port, REQUEST_SECONDS)) as connection:
+        connection.request("GET", path)
         with connection.getresponse() as response:
             return response.status == HTTPStatus.OK
     return False

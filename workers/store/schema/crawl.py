@@ -63,6 +63,15 @@ dead_letters = sa.Table(
     moment("received_at"),
 )
 
+offsets = sa.Table(
+    "offsets",
+    metadata,
+    required("consumer_group", sa.Text, primary_key=True),
+    required("topic", sa.Text, primary_key=True),
+    required("partition", sa.Integer, primary_key=True),
+    required("next_offset", sa.BigInteger),
+)
+
 fetches = sa.Table(
     "fetches",
     metadata,
