@@ -1,6 +1,7 @@
 """The one way in for works and images. When a function here returns, its input is durable."""
 
 from collections.abc import Sequence
+from functools import partial
 
 from sqlalchemy import Engine
 
@@ -22,7 +23,8 @@ def admit(engine: Engine, blobs: BlobStore, arrivals: Sequence[Arrival]) -> list
     hosts = [check_url(sighting.url) for sighting in linked]
     with metrics.timed(Stage.INTAKE, len(arrivals)), engine.begin() as connection:
         discards.hold_for_intake(connection)
-        digests = iter(blobs.put([content for content, _ in present if isinstance(content, bytes)]))
+        contents = [content for content, _ in present if isinstance(content, bytes)]
+        digests = iter(blobs.put(contents, recorded=partial(images.known, connection)))
         stored = [
             content if isinstance(content, Blob) else Blob(sha256=next(digests), size=len(content))
             for content, _ in present

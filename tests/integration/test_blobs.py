@@ -128,3 +128,16 @@ def test_a_folder_is_private_keeps_room_on_its_disk_and_drops_old_drafts(tmp_pat
     with pytest.raises(OSError, match="nearly full") as raised:
         store.put([b"two"])
     assert raised.value.errno == errno.ENOSPC
+
+
+def test_only_a_blob_that_is_recorded_and_sound_needs_no_wait_for_the_disk(tmp_path, monkeypatch):
+    store, synced = BlobStore(tmp_path), []
+    store.create()
+    (digest,) = store.put([b"one"])
+    monkeypatch.setattr("workers.blobs.folder.sync", synced.append)
+    store.put([b"one"], recorded=list)
+    assert synced == []
+    store.put([b"one"])
+    plant(tmp_path, digest, b"two")
+    store.put([b"one"], recorded=list)
+    assert synced.count(str(tmp_path / "sha256" / digest[:2])) == 2

@@ -122,8 +122,8 @@ def test_an_image_that_is_seen_again_after_it_was_chosen_stays(pipeline, old_ima
 def test_a_blob_stays_that_the_intake_has_just_found_in_place(pipeline, old_image, monkeypatch):
     put, pruning = pipeline.blobs.put, []
 
-    def put_and_be_overtaken(contents):
-        digests = put(contents)
+    def put_and_be_overtaken(contents, **options):
+        digests = put(contents, **options)
         pruning.append(thread.submit(prune, pipeline))
         someone_waits(pipeline)
         return digests

@@ -1,7 +1,7 @@
 """The blob store: original bytes, named by their SHA-256, in a folder or an S3 bucket."""
 
 import hashlib
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
 from pathlib import Path
 from typing import Protocol
@@ -10,6 +10,9 @@ from ndr_core.errors import NdrError
 from ndr_core.files import MAX_BYTES
 from workers.blobs.ahead import ahead
 from workers.blobs.folder import Folder
+
+# Tells which of some digests an earlier `put` is known to have returned.
+Recorded = Callable[[Collection[str]], Iterable[str]]
 
 
 class BadBlob(NdrError):
@@ -26,8 +29,11 @@ class Medium(Protocol):
     def require(self) -> None:
         """Raise unless `create` was called, which tells an empty store from a missing volume or a mistyped bucket."""
 
-    def write(self, blobs: Mapping[str, bytes], *, renew: bool) -> None:
-        """All are durable on return. A sound copy that is in place is left alone, unless `renew` is set."""
+    def write(self, blobs: Mapping[str, bytes], *, renew: bool, durable: Collection[str]) -> None:
+        """All are durable on return. A sound copy that is in place is left alone, unless `renew` is set.
+
+        The keys in `durable` were written whole before, so a sound copy of those needs no wait for the disk.
+        """
 
     def stat(self, key: str) -> tuple[int, datetime] | None:
         """The size, and when it was written."""
@@ -55,7 +61,7 @@ class BlobStore:
     def create(self) -> None:
         self._medium.create()
 
-    def put(self, contents: Sequence[bytes], *, renew: bool = False) -> list[str]:
+    def put(self, contents: Sequence[bytes], *, renew: bool = False, recorded: Recorded = lambda _: ()) -> list[str]:
         """Store each content and return their SHA-256s. All are durable on return; a damaged copy is replaced.
 
         `renew` marks known blobs as just written, which keeps `erase` from them while a message is on its way.
@@ -63,7 +69,8 @@ class BlobStore:
         self._medium.require()
         distinct = {id(data): data for data in contents}  # One image may come with thousands of sightings.
         digests = {place: hashlib.sha256(data).hexdigest() for place, data in distinct.items()}
-        self._medium.write({_key(digests[place]): data for place, data in distinct.items()}, renew=renew)
+        durable = {_key(sha256) for sha256 in recorded(digests.values())}
+        self._medium.write({_key(digests[at]): data for at, data in distinct.items()}, renew=renew, durable=durable)
         return [digests[id(data)] for data in contents]
 
     def size(self, sha256: str) -> int:

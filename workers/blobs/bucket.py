@@ -70,7 +70,7 @@ class Bucket:
         if self._head(_MARKER) is None:
             raise OSError(errno.ENOENT, "No blob store: check NDR_BLOB_URL, or run `ndr migrate`", self._url)
 
-    def write(self, blobs: Mapping[str, bytes], *, renew: bool) -> None:
+    def write(self, blobs: Mapping[str, bytes], *, renew: bool, durable: Collection[str]) -> None:
         def write_one(key: str) -> None:
             # Asking costs a tenth of writing. Where an ETag is no MD5, a known blob is just written again.
             known = None if renew else self._head(key)

@@ -5,7 +5,7 @@ import os
 import secrets
 import shutil
 import time
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from datetime import UTC, datetime
@@ -40,18 +40,15 @@ class Folder:
         if not self._folder.is_dir():
             raise OSError(errno.ENOENT, "No blob store: check NDR_BLOB_DIR, or run `ndr migrate`", str(self._folder))
 
-    def write(self, blobs: Mapping[str, bytes], *, renew: bool) -> None:
-        missing = [(self._prefix + key, data) for key, data in blobs.items() if renew or not self._holds(key, data)]
-        self._require_room(sum(len(data) for _, data in missing))
-        if len(missing) > 1:
-            with ThreadPoolExecutor(WRITERS) as pool:
-                list(pool.map(_write_all, [missing[start::WRITERS] for start in range(WRITERS)]))
-        else:
-            _write_all(missing)
-        # Blobs found in place count too: whoever wrote them may have died before this step.
-        for folder in {os.path.dirname(key) for key in blobs}:
-            sync(self._prefix + folder)
-        sync(self._prefix)
+    def write(self, blobs: Mapping[str, bytes], *, renew: bool, durable: Collection[str]) -> None:
+        missing = {key: data for key, data in blobs.items() if renew or not self._holds(key, data)}
+        self._require_room(sum(map(len, missing.values())))
+        # Blobs found in place count too: whoever wrote them may have died before their folder was on disk.
+        folders = {self._prefix + os.path.dirname(key) for key in blobs if key in missing or key not in durable}
+        _together(lambda key: _write(self._prefix + key, missing[key]), list(missing))
+        _together(sync, list(folders))
+        if folders:
+            sync(self._prefix)
 
     def _holds(self, key: str, data: bytes) -> bool:
         return self.read(key, len(data)) == data
@@ -87,18 +84,26 @@ class Folder:
                     draft.unlink()
 
 
-def _write_all(files: list[tuple[str, bytes]]) -> None:
-    for path, data in files:
-        try:
-            _write(path, data)
-        except FileNotFoundError:
-            with suppress(FileExistsError):
-                os.mkdir(os.path.dirname(path), 0o700)
-            _write(path, data)
+def _together(action: Callable[[str], None], items: list[str]) -> None:
+    """A thread takes a whole share, since a task for each item would cost as much as the item."""
+
+    def work(start: int) -> None:
+        for item in items[start::WRITERS]:
+            action(item)
+
+    if len(items) <= 1:
+        work(0)
+    else:
+        with ThreadPoolExecutor(WRITERS) as pool:
+            list(pool.map(work, range(min(WRITERS, len(items)))))
 
 
 def _write(path: str, data: bytes) -> None:
-    draft = f"{os.path.dirname(path)}/{_DRAFT}{secrets.token_hex(8)}"
+    folder = os.path.dirname(path)
+    if not os.path.isdir(folder):
+        with suppress(FileExistsError):
+            os.mkdir(folder, 0o700)
+    draft = f"{folder}/{_DRAFT}{secrets.token_hex(8)}"
     descriptor = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
     try:
         rest = memoryview(data)

@@ -9,10 +9,9 @@ from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
 
-from ndr_core.formats import starts_like_picture
-
 from ndr_core.errors import NdrError, UnreadablePicture
 from ndr_core.files import SUFFIXES, files_below, is_picture, read_picture
+from ndr_core.formats import starts_like_picture
 from workers.records import Arrival, Opener, Sighting, Skipped
 from workers.sources import url_lists
 from workers.sources.warc import HEAD_BYTES, Archives

@@ -9,7 +9,6 @@ from datetime import UTC, datetime
 from io import BufferedIOBase
 from typing import Any
 
-from ndr_core.formats import starts_like_picture
 from warcio.archiveiterator import WARCIterator
 from warcio.bufferedreaders import BufferedReader, ChunkedDataReader
 from warcio.exceptions import ArchiveLoadFailed
@@ -17,6 +16,7 @@ from warcio.recordloader import ArcWarcRecord
 from warcio.statusandheaders import StatusAndHeadersParserException
 
 from ndr_core.files import MAX_BYTES, TOO_LARGE
+from ndr_core.formats import starts_like_picture
 from workers.records import Arrival, Opener, Sighting, Skipped
 from workers.sources.pages import image_urls, names_picture
 from workers.text import counted, storable_url

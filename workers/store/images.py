@@ -1,6 +1,6 @@
 """Writing images and their sightings."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 from sqlalchemy import Connection
 
@@ -8,6 +8,11 @@ from workers.records import Blob, Sighting
 from workers.store import alerts, jobs, ledger
 from workers.store.database import run
 from workers.store.schema import JobKind
+
+
+def known(connection: Connection, digests: Collection[str]) -> Sequence[str]:
+    sql = "SELECT sha256 FROM images WHERE sha256 = ANY (:digests)"
+    return run(connection, sql, digests=list(digests)).scalars().all()
 
 
 def add(connection: Connection, blobs: Sequence[Blob], sightings: Sequence[Sighting]) -> list[int]:
@@ -20,8 +25,8 @@ def add(connection: Connection, blobs: Sequence[Blob], sightings: Sequence[Sight
     new = run(connection, sql, digests=digests, sizes=[blob.size for blob in blobs]).scalars().all()
     jobs.add(connection, JobKind.CHECK, new)
     sql = "SELECT sha256, id FROM images WHERE sha256 = ANY (:digests)"
-    known = {row.sha256: row.id for row in run(connection, sql, digests=digests)}
-    ids = [known[digest] for digest in digests]
+    id_of = {row.sha256: row.id for row in run(connection, sql, digests=digests)}
+    ids = [id_of[digest] for digest in digests]
     sql = """
         INSERT INTO sightings (image_id, url, page, url_key, page_key, first_seen, last_seen)
         SELECT image, url, page, sha256(convert_to(url, 'UTF8')), sha256(convert_to(coalesce(page, ''), 'UTF8')),
@@ -41,7 +46,7 @@ def add(connection: Connection, blobs: Sequence[Blob], sightings: Sequence[Sight
         pages=[sighting.page or None for sighting in sightings],
         times=[sighting.seen_at for sighting in sightings],
     )
-    if len(new) < len(known):
+    if len(new) < len(id_of):
         alerts.raise_for_sightings(connection, seen.scalars().all())
     return ids
 
