@@ -50,7 +50,7 @@ def decode_crawl(value: bytes | None, received_at: datetime, blobs: BlobStore) -
     if not url:
         raise BadMessage('"url" is missing: say where the image was seen')
     page = _text(fields, "page")
-    seen_at = received_at if fields.get("seen_at") in (None, "") else _time(fields["seen_at"])
+    seen_at = received_at if fields.get("seen_at") in (None, "") else read_time(fields["seen_at"])
     sighting = Sighting(url=storable_url(url), page=storable_url(page) or None, seen_at=seen_at)
     if image := _text(fields, "image"):
         return Arrival(content=_bytes(image), sighting=sighting)
@@ -83,7 +83,7 @@ def _text(fields: dict[str, Any], name: str) -> str:
     return (value or "").strip()
 
 
-def _time(value: object) -> datetime:
+def read_time(value: object) -> datetime:
     value = value.strip() if isinstance(value, str) else value
     try:
         is_http_date = isinstance(value, str) and re.match(r"[A-Z][a-z]{2}, ", value)
