@@ -12,8 +12,8 @@ from workers.store.expiry import Pruned
 
 Key = TypeVar("Key")
 
-# Rows or blobs deleted at a time. The intake waits for each such step, for some tens of milliseconds.
-STEP = 1000
+# Rows or blobs deleted at a time. The intake waits for each such step, so it is kept short.
+STEP = 250
 
 
 def prune(engine: Engine, blobs: BlobStore, cutoff: datetime, progress: Callable[[int], object]) -> Pruned:

@@ -73,9 +73,7 @@ class Folder:
             return None
 
     def delete(self, keys: Collection[str]) -> None:
-        for key in keys:
-            with suppress(FileNotFoundError):
-                os.unlink(self._prefix + key)
+        _together(lambda key: Path(self._prefix + key).unlink(missing_ok=True), list(keys))
 
     def tidy(self) -> None:
         for draft in self._folder.glob(f"*/{_DRAFT}*"):

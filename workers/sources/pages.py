@@ -13,7 +13,9 @@ from workers.outbound import Failure, check_url
 from workers.text import storable_url
 
 # A candidate of a srcset: a URL, which may hold commas, and its width or density.
-_CANDIDATE = re.compile(r"[\s,]*+(\S*[^\s,])(?:\s+(\d+(?:\.\d+)?)[wx])?")
+_CANDIDATE = re.compile(r"([^\s,](?:\S*[^\s,])?)(?:\s+(\d+(?:\.\d+)?)[wx])?")
+# Building the tree takes time by the square of its depth, so all other elements are made into one that holds nothing.
+_NESTING = re.compile(rb"<(?!(?:img|base|meta|script|style|title|textarea)[\s/>])[a-z][^\s/>\"']*", re.IGNORECASE)
 # Pages that load lazily keep a placeholder in src, and the picture in one of the others.
 _SETS, _SOURCES = ("data-srcset", "srcset"), ("data-src", "data-lazy-src", "data-original", "src")
 
@@ -25,7 +27,7 @@ def names_picture(url: str) -> bool:
 
 def image_urls(html: bytes, page: str) -> list[str]:
     """Each once, and only those that can be fetched. Of an image that is offered in several sizes, the largest."""
-    document = LexborHTMLParser(html, encoding=True)
+    document = LexborHTMLParser(_NESTING.sub(b"<br", html), encoding=True)
     base = page
     found: dict[str, None] = {}
     if declared := document.css_first("base[href]"):

@@ -107,7 +107,8 @@ def test_the_images_of_a_page():
     html = """
         <meta charset=latin1><base href="/img/"><meta property="og:image" content="//b.example/og.jpg">
         <img src=" café.jpg#top "><img src="café.jpg"><img src=""><img src><img src="http://[">
-        <img src="data:image/gif;base64,AA" data-src="lazy.jpg"><img src="file:///a.jpg">
+        <div><p><img src="data:image/svg+xml,<svg/>" data-src="lazy.jpg"></div><img src="file:///a.jpg">
+        <!-- <img src="comment.jpg"> --><script>"<img src='script.jpg'>"</script>
         <img src="small.jpg" srcset="w_1,h_1/a.jpg 320w,w_9,h_9/a.jpg 1080w, b.jpg 640w">
     """
     names = ["café.jpg", "lazy.jpg", "w_9,h_9/a.jpg"]
