@@ -14,8 +14,14 @@ from workers.text import storable_url
 
 # A candidate of a srcset: a URL, which may hold commas, and its width or density.
 _CANDIDATE = re.compile(r"([^\s,](?:\S*[^\s,])?)(?:\s+(\d+(?:\.\d+)?)[wx])?")
-# Building the tree takes time by the square of its depth, so all other elements are made into one that holds nothing.
-_NESTING = re.compile(rb"<(?!(?:img|base|meta|script|style|title|textarea)[\s/>])[a-z][^\s/>\"']*", re.IGNORECASE)
+# The parser takes time by the square of a page's depth, and of a tag's attributes. So it is given only the tags that
+# matter, and only those with no more separators than any real one has.
+_TAG = re.compile(
+    rb"""<!--.*?(?:-->|\Z) | <(script|style|title|textarea)[\s>].*?(?:</\1|\Z)
+    | (?P<wanted> <(?:img|base|meta)[\s/] (?: [^>=]++ | =\s*+"[^"]*+" | =\s*+'[^']*+' | = )*+ >? )""",
+    re.IGNORECASE | re.DOTALL | re.VERBOSE,
+)
+_SEPARATORS, MAX_SEPARATORS = b" \t\r\n\f/\"'", 2000
 # Pages that load lazily keep a placeholder in src, and the picture in one of the others.
 _SETS, _SOURCES = ("data-srcset", "srcset"), ("data-src", "data-lazy-src", "data-original", "src")
 
@@ -27,7 +33,9 @@ def names_picture(url: str) -> bool:
 
 def image_urls(html: bytes, page: str) -> list[str]:
     """Each once, and only those that can be fetched. Of an image that is offered in several sizes, the largest."""
-    document = LexborHTMLParser(_NESTING.sub(b"<br", html), encoding=True)
+    tags = filter(None, (match["wanted"] for match in _TAG.finditer(html)))
+    modest = (tag for tag in tags if len(tag) - len(tag.translate(None, _SEPARATORS)) <= MAX_SEPARATORS)
+    document = LexborHTMLParser(b"".join(modest), encoding=True)
     base = page
     found: dict[str, None] = {}
     if declared := document.css_first("base[href]"):
