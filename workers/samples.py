@@ -63,6 +63,37 @@ EDITS: dict[str, tuple[str, Callable[[Image.Image], Image.Image]]] = {
 }
 
 
+TITLES = {
+    "astronaut.png": "Portrait of an astronaut",
+    "camera.png": "The cameraman",
+    "chelsea.png": "Chelsea the cat",
+    "coffee.png": "Espresso on wood",
+    "rocket.jpg": "Rocket on the pad",
+}
+# The pages on which the demo's crawl claims to have seen each copy.
+PAGES = {
+    "astronaut-cropped": ("wall-art.example/posters/space", "daily-news.example/science/crew-named"),
+    "astronaut-in-a-page": ("top-ten.example/pictures-that-we-love",),
+    "camera-mirrored": ("wall-art.example/posters/vintage",),
+    "cat-captioned": ("memes.example/t/monday", "top-ten.example/cats", "memes.example/t/office"),
+    "cat-grey": ("wall-art.example/canvas/cats",),
+    "coffee-thumbnail": ("corner-cafe.example/menu",),
+    "coffee-tilted": ("wall-art.example/kitchen",),
+    "rocket-brightened": ("daily-news.example/science/launch-day",),
+}
+
+
+def write_manifest(works: Path) -> None:
+    rows = (f"{name},{title},ST-{number}\n" for number, (name, title) in enumerate(TITLES.items(), 101))
+    (works / "manifest.csv").write_text(f"file,title,reference\n{''.join(rows)}")
+
+
+def sightings(name: str) -> list[tuple[str, str]]:
+    """Made-up URLs and pages for a file in `crawl`."""
+    pages = PAGES.get(Path(name).stem, ("daily-news.example/gallery",))
+    return [(f"https://img.{page}/{name}", f"https://{page}") for page in pages]
+
+
 def write_samples(folder: Path) -> Samples:
     """Fill the folders `works` and `crawl` inside this one."""
     works, crawl = folder / "works", folder / "crawl"

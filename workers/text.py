@@ -8,6 +8,8 @@ from urllib.parse import quote, unquote_to_bytes
 # Control characters, line separators, direction overrides, and the surrogates that stand for undecodable bytes.
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 _FORMULA_STARTS = ("=", "+", "-", "@")
+# Where the list separator is a semicolon, a spreadsheet starts a new cell there, and after a line break.
+_INNER_FORMULA = re.compile(r"""([;\t\r\n])(?=[ "]{0,9}[=+@-][^;]{0,99}[(|!])""")
 
 
 def printable(text: str) -> str:
@@ -37,13 +39,18 @@ def location(url: str) -> str:
     return url
 
 
+def is_web_url(url: str | None) -> bool:
+    """Whether it is safe to make a link of."""
+    return bool(url and re.match(r"https?://", url, re.IGNORECASE))
+
+
 def _looks_like_formula(text: str) -> bool:
     return text.lstrip().startswith(_FORMULA_STARTS)
 
 
 def spreadsheet_text(text: str) -> str:
     """The text in a form that a spreadsheet will not run as a formula."""
-    return f"'{text}" if _looks_like_formula(text) else text
+    return "'" * _looks_like_formula(text) + _INNER_FORMULA.sub(r"\1'", text)
 
 
 def spreadsheet_path(path: Path) -> str:

@@ -5,7 +5,21 @@ from typing import Any
 import click
 
 from ndr_core.errors import NdrError
-from workers.cli import alerts, compare, crawl, demo, scan, service, status, train, works
+from workers.cli import (
+    access,
+    alerts,
+    compare,
+    crawl,
+    demo,
+    health,
+    logins,
+    scan,
+    service,
+    status,
+    train,
+    upkeep,
+    works,
+)
 from workers.text import first_line, printable
 
 
@@ -38,6 +52,8 @@ class _Group(click.Group):
             return super().invoke(ctx)
         except BrokenPipeError:
             raise  # Click ends quietly on it, as `| head` expects.
+        except click.exceptions.NoArgsIsHelpError:
+            raise
         except click.UsageError as error:
             command = (error.ctx or ctx).command_path
             raise _Misuse(f"{printable(' '.join(error.format_message().split()))} See `{command} --help`.") from None
@@ -60,6 +76,7 @@ def main() -> None:
       ndr register my-photos/ --owner studio --wait
       ndr ingest downloads/ --wait
       ndr alerts
+      ndr link --owner studio
     """
 
 
@@ -67,17 +84,26 @@ for command in (
     scan.scan,
     compare.compare,
     service.up,
+    access.link,
     works.register,
+    works.import_works,
     crawl.ingest,
     crawl.publish,
     alerts.alerts,
     works.works,
     works.remove,
+    access.owners,
+    access.keys,
+    logins.logins,
     status.status,
     status.failures,
+    upkeep.prune,
+    upkeep.backup,
+    upkeep.restore,
     train.train,
     service.run,
     service.migrate,
+    health.health,
     demo.demo,
 ):
     main.add_command(command)

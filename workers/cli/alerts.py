@@ -6,18 +6,14 @@ from typing import TYPE_CHECKING
 import click
 
 from workers.cli import options
-from workers.cli.output import MATCH_COLUMNS, Row, match_row, remark, write
+from workers.cli.output import remark, write
+from workers.export import ALERT_COLUMNS, Row, alert_row, match_row
 from workers.text import location
 
 if TYPE_CHECKING:
     from workers.store.alerts import Alert
 
-CSV_COLUMNS = (*MATCH_COLUMNS, "owner", "page", "seen_at", "state", "id")
-TABLE_COLUMNS = ("owner", "work", "image", "score", "changes")
-
-
-def _csv_row(alert: "Alert") -> Row:
-    return vars(alert) | match_row(location(alert.url), location(alert.work_source), alert)
+TABLE_COLUMNS = ("owner", "work", "image", "score", "changes", "state")
 
 
 def _table_row(alert: "Alert") -> Row:
@@ -37,15 +33,15 @@ def alerts(owner: str | None, output_format: str) -> None:
     """
     from workers.settings import load_settings
     from workers.store import alerts as store
-    from workers.store import reports
+    from workers.store import owners
     from workers.store.database import open_database
     from workers.stream.messages import alert_fields
 
     with open_database(load_settings()) as engine, engine.connect() as connection:
-        reports.require_owner(connection, owner)
+        owners.scope(connection, owner)
         listed = store.listed(connection, owner)
         if output_format != "table":
-            write(output_format, CSV_COLUMNS, map(_csv_row if output_format == "csv" else alert_fields, listed))
+            write(output_format, ALERT_COLUMNS, map(alert_row if output_format == "csv" else alert_fields, listed))
         elif rows := [_table_row(alert) for alert in listed]:
             write(output_format, TABLE_COLUMNS, rows)
         else:

@@ -5,41 +5,22 @@ import io
 import json
 import os
 import sys
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from datetime import datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NoReturn, TextIO
+from typing import TYPE_CHECKING, NoReturn, TextIO
 
 from ndr_core.errors import NdrError
-from workers.text import printable, spreadsheet_path, spreadsheet_text
+from workers.export import MATCH_COLUMNS, Row, as_text, csv_cells, match_row
+from workers.text import printable
 
 if TYPE_CHECKING:
     from tqdm import tqdm
 
-    from ndr_core import Match
-    from workers.store.alerts import Alert
+__all__ = ["MATCH_COLUMNS", "announce_compiling", "match_row", "progress", "remark", "require_writable", "write"]
 
-Row = Mapping[str, Any]
-
-MATCH_COLUMNS = ("image", "work", "score", "changes", "mirrored", "work_share", "image_share", "channels", "outline")
 # A table shows the two ends of a longer cell. CSV and JSON are never cut.
 MAX_CELL = 100
-
-
-def match_row(image: Path | str, work: Path | str, match: "Match | Alert") -> dict[str, Any]:
-    """The columns that `ndr scan` and `ndr alerts` share."""
-    return {
-        "image": image,
-        "work": work,
-        "score": round(match.score, 4),
-        "changes": list(match.changes),
-        "mirrored": match.mirrored,
-        "work_share": round(match.work_share, 3),
-        "image_share": round(match.image_share, 3),
-        "channels": list(match.channels),
-        "outline": [[round(x, 1), round(y, 1)] for x, y in match.outline],
-    }
 
 
 def remark(message: str) -> None:
@@ -69,20 +50,10 @@ def require_writable(path: Path) -> None:
         raise NdrError(f"Cannot write {path}: choose a folder that exists and that you can write to.")
 
 
-def _text(value: object) -> str:
-    if isinstance(value, list):
-        return "; ".join(value) if all(isinstance(each, str) for each in value) else json.dumps(value)
-    if isinstance(value, datetime):
-        return value.astimezone().isoformat(sep=" ", timespec="seconds")
-    if isinstance(value, bool):
-        return json.dumps(value)
-    return "" if value is None else str(value)
-
-
 def _table_cell(value: object) -> str:
     if isinstance(value, Path) and value.is_relative_to(Path.cwd()):
         value = value.relative_to(Path.cwd())
-    cell = printable(f"{value:.2f}" if isinstance(value, float) else _text(value))
+    cell = printable(f"{value:.2f}" if isinstance(value, float) else as_text(value))
     return cell if len(cell) <= MAX_CELL else f"{cell[: MAX_CELL // 2 - 3]}...{cell[-MAX_CELL // 2 :]}"
 
 
@@ -98,8 +69,7 @@ def _write_csv(file: TextIO, columns: Sequence[str], rows: Iterable[Row]) -> Non
     writer = csv.writer(file)
     writer.writerow(columns)
     for row in rows:
-        values = (row[column] for column in columns)
-        cells = [spreadsheet_path(each) if isinstance(each, Path) else spreadsheet_text(_text(each)) for each in values]
+        cells = csv_cells(columns, row)
         writer.writerow(map(printable, cells) if on_terminal else cells)
 
 
@@ -107,7 +77,7 @@ def _write_json(file: TextIO, _: Sequence[str], rows: Iterable[Row]) -> None:
     """One array, written a row at a time."""
     file.write("[")
     for number, row in enumerate(rows):
-        file.write(f"{',' if number else ''}\n{json.dumps(row, default=_text)}")
+        file.write(f"{',' if number else ''}\n{json.dumps(row, default=as_text)}")
     file.write("\n]\n")
 
 

@@ -1,6 +1,7 @@
-"""`ndr register`, `ndr works` and `ndr remove`: the watchlist."""
+"""`ndr register`, `ndr import`, `ndr works` and `ndr remove`: the watchlist."""
 
 import os
+from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -10,12 +11,18 @@ from ndr_core.errors import NdrError
 from workers.cli import options
 from workers.cli.inputs import pictures_in, read_in_chunks
 from workers.cli.output import remark, write
+from workers.details import Details
 from workers.text import counted, file_url, location, printable
 
 if TYPE_CHECKING:
     from workers.store.reports import Work
 
-COLUMNS = ("id", "owner", "name", "state", "alerts", "note", "path", "sha256", "registered_at")
+TABLE_COLUMNS = ("id", "owner", "name", "state", "alerts", "note")
+COLUMNS = (*TABLE_COLUMNS, "path", "sha256", "registered_at", "uuid", "title", "reference", "tags")
+
+new_owner = click.option(
+    "--owner", required=True, metavar="NAME", callback=options.owner_name, help="Created at first use."
+)
 
 
 def _note(work: "Work") -> str | None:
@@ -29,7 +36,7 @@ def _note(work: "Work") -> str | None:
 
 @click.command()
 @options.paths
-@click.option("--owner", required=True, metavar="NAME", callback=options.owner_name, help="Created at first use.")
+@new_owner
 @options.wait
 def register(paths: tuple[Path, ...], owner: str, wait: bool) -> None:
     """Register works to protect.
@@ -41,9 +48,45 @@ def register(paths: tuple[Path, ...], owner: str, wait: bool) -> None:
     Example:
       ndr register my-photos/ --owner studio --wait
     """
-    files = pictures_in(paths)
+    _register(dict.fromkeys(pictures_in(paths), Details()), owner, wait)
 
-    from workers import intake
+
+@click.command("import")
+@click.argument("sheet", metavar="MANIFEST", type=click.Path(path_type=Path, dir_okay=False, exists=True))
+@new_owner
+@click.option("--folder", type=options.PATH, metavar="DIR", help="Where the pictures are.  [default: the manifest's]")
+@options.wait
+def import_works(sheet: Path, owner: str, folder: Path | None, wait: bool) -> None:
+    """Register the works that a CSV manifest lists.
+
+    Its columns are file and, if you like, title, reference and tags. Importing it again updates those.
+
+    \b
+    Example:
+      ndr import my-photos/manifest.csv --owner studio --wait
+    """
+    from ndr_core.files import files_below
+    from workers import manifest
+
+    with sheet.open("rb") as file:
+        listed = manifest.read(file.read(manifest.MAX_BYTES + 1))
+    folder = folder or sheet.parent
+    # A folder may be a whole disk, so it is searched only if a path does not lead straight to its file.
+    paths = {entry.file: folder / entry.file for entry in listed.entries}
+    candidates = {name: path for name, path in paths.items() if os.path.isfile(path)}
+    if len(candidates) < len(paths):
+        candidates |= {path.relative_to(folder).as_posix(): path for path in files_below(folder)}
+    located = listed.locate(candidates.items())
+    for reason in listed.reasons():
+        remark(reason)
+    if located:
+        _register({path: entry.details for path, entry in located.items()}, owner, wait)
+    if listed.problems:
+        raise NdrError(f"Left out {counted(len(listed.problems), 'row')}, as above: mend them, and import it again.")
+
+
+def _register(files: Mapping[Path, Details], owner: str, wait: bool) -> None:
+    from workers import registration
     from workers.blobs import BlobStore
     from workers.cli.waiting import wait_until_done
     from workers.records import Original
@@ -52,11 +95,15 @@ def register(paths: tuple[Path, ...], owner: str, wait: bool) -> None:
     from workers.store.database import open_database
 
     settings = load_settings()
+    blobs = BlobStore(settings.blobs)
     is_new: dict[int, bool] = {}
     with open_database(settings) as engine:
-        for chunk in read_in_chunks(files, "Registering"):
-            originals = [Original(data=data, name=printable(path.name), source=file_url(path)) for path, data in chunk]
-            is_new = intake.register(engine, BlobStore(settings.blobs), owner, originals) | is_new
+        for chunk in read_in_chunks(list(files), "Registering"):
+            originals = [
+                (Original(data=data, name=printable(path.name), source=file_url(path)), files[path])
+                for path, data in chunk
+            ]
+            is_new = dict(registration.register(engine, blobs, owner, originals)) | is_new
         new = sum(is_new.values())
         known = f" ({len(is_new) - new:,} already registered)" if new < len(is_new) else ""
         remark(f"Registered {counted(new, 'work')} for {owner}{known}.")
@@ -69,7 +116,7 @@ def register(paths: tuple[Path, ...], owner: str, wait: bool) -> None:
     for work in registered:
         if note := _note(work):
             remark(f"{location(work.source)}: {note}")
-    active = [work for work in registered if work.state == "active"]
+    active = [work for work in registered if work.state in ("active", "paused")]
     if not active:
         raise NdrError("None of these works is protected, for the reasons above.")
     remark(f"Watching {counted(len(active), 'work')}, with {counted(sum(w.alerts for w in active), 'alert')} so far.")
@@ -89,15 +136,15 @@ def works(owner: str | None, with_removed: bool, output_format: str) -> None:
       ndr works --owner studio
     """
     from workers.settings import load_settings
-    from workers.store import reports
+    from workers.store import owners, reports
     from workers.store.database import open_database
 
     with open_database(load_settings()) as engine, engine.connect() as connection:
-        reports.require_owner(connection, owner)
+        owners.scope(connection, owner)
         listed = [work for work in reports.works(connection, owner=owner) if with_removed or work.state != "removed"]
     values = ({**vars(work), "note": _note(work), "path": location(work.source)} for work in listed)
     rows = [{column: value[column] for column in COLUMNS} for value in values]
-    write(output_format, COLUMNS[:6] if output_format == "table" else COLUMNS, rows)
+    write(output_format, TABLE_COLUMNS if output_format == "table" else COLUMNS, rows)
     if not rows:
         remark("No works yet: add some with `ndr register`.")
 
@@ -116,12 +163,12 @@ def remove(names: tuple[str, ...], owner: str | None) -> None:
       ndr remove 12 sunset.jpg --owner studio
     """
     from workers.settings import load_settings
-    from workers.store import reports
+    from workers.store import owners, reports
     from workers.store import works as store
     from workers.store.database import open_database
 
     with open_database(load_settings()) as engine, engine.begin() as connection:
-        reports.require_owner(connection, owner)
+        owners.scope(connection, owner)
         known: dict[str, list[Work]] = {}
         for work in reports.works(connection, owner=owner):
             for label in {str(work.id), work.name, work.source}:

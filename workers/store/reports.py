@@ -1,23 +1,28 @@
-"""Read-only questions that the commands ask."""
+"""Read-only questions that the commands and the operator's page ask."""
 
 from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import datetime
+from typing import Any
+from uuid import UUID
 
 from sqlalchemy import Connection
 
-from ndr_core.errors import NdrError
 from workers.store.database import run
 
 
 @dataclass(frozen=True, kw_only=True)
 class Work:
     id: int
+    uuid: UUID
     owner: str
     name: str
+    title: str | None
+    reference: str | None
+    tags: list[str]
     source: str
     sha256: str
-    state: str  # a WorkState, or "failed"
+    state: str  # a WorkState, "paused" or "failed"
     problem: str | None
     duplicate_of: str | None
     alerts: int
@@ -32,18 +37,14 @@ class Failure:
     problem: str
 
 
-def require_owner(connection: Connection, owner: str | None) -> None:
-    if owner is not None and not run(connection, "SELECT 1 FROM owners WHERE name = :name", name=owner).scalar():
-        raise NdrError(f"There is no owner called {owner!r}: `ndr works` lists the owners.")
-
-
 def works(connection: Connection, *, owner: str | None = None, ids: Collection[int] | None = None) -> list[Work]:
     sql = """
-        SELECT w.id, o.name AS owner, w.name, w.source, w.sha256, w.registered_at, twin.name AS duplicate_of,
-               CASE WHEN failed.problem IS NULL THEN w.state ELSE 'failed' END AS state,
-               coalesce(failed.problem, w.problem) AS problem,
-               (SELECT count(*) FROM matches m JOIN alerts a ON a.match_id = m.id WHERE m.work_id = w.id) AS alerts
-        FROM works w JOIN owners o ON o.id = w.owner_id
+        SELECT w.id, w.uuid, o.name AS owner, w.name, w.title, w.reference, w.tags, w.source, w.sha256, w.registered_at,
+               twin.name AS duplicate_of, coalesce(failed.problem, w.problem) AS problem,
+               coalesce(c.total, 0) AS alerts,
+               CASE WHEN failed.problem IS NOT NULL THEN 'failed' WHEN w.paused AND w.state = 'active' THEN 'paused'
+                    ELSE w.state END AS state
+        FROM works w JOIN owners o ON o.id = w.owner_id LEFT JOIN work_counts c ON c.work_id = w.id
         LEFT JOIN works twin ON twin.id = w.duplicate_of
         LEFT JOIN (
             SELECT subject, min(problem) AS problem FROM jobs
@@ -90,7 +91,7 @@ def totals(connection: Connection) -> dict[str, int]:
                (SELECT count(*) FROM images) AS images,
                (SELECT count(*) FROM images WHERE state = 'unreadable') AS unreadable_images,
                (SELECT count(*) FROM sightings) AS sightings,
-               (SELECT count(*) FROM alerts) AS alerts,
+               (SELECT CAST(coalesce(sum(total), 0) AS bigint) FROM daily_counts) AS alerts,
                (SELECT count(*) FROM outbox) AS unsent_alerts,
                (SELECT count(*) FROM jobs WHERE state <> 'failed') AS pending,
                (SELECT count(*) FROM jobs WHERE state = 'failed') AS failed,
@@ -124,3 +125,26 @@ def current_problem(connection: Connection) -> str | None:
 def alert_count(connection: Connection, images: Collection[int]) -> int:
     sql = "SELECT count(*) FROM matches m JOIN alerts a ON a.match_id = m.id WHERE m.image_id = ANY (:images)"
     return int(run(connection, sql, images=list(images)).scalar_one())
+
+
+def health(connection: Connection) -> dict[str, Any]:
+    return run(connection, "SELECT * FROM reporting.pipeline_health").one()._asdict()
+
+
+def throughput(connection: Connection) -> dict[datetime, int]:
+    """New images in each minute of the last hour."""
+    return {row.minute: row.images for row in run(connection, "SELECT * FROM reporting.throughput ORDER BY minute")}
+
+
+def latest_failures(connection: Connection, limit: int) -> list[Failure]:
+    """The jobs that have used up their attempts, and the dead letters: up to `limit` of each."""
+    sql = """
+        (SELECT CASE WHEN w.id IS NULL THEN 'image' ELSE 'work' END AS kind, j.state, j.problem, coalesce(
+            w.source, (SELECT url FROM sightings WHERE image_id = j.subject ORDER BY id DESC LIMIT 1), ''
+        ) AS source
+        FROM jobs j LEFT JOIN works w ON w.id = j.subject AND j.kind IN ('describe', 'search')
+        WHERE j.state = 'failed' ORDER BY j.id DESC LIMIT :limit)
+        UNION ALL
+        (SELECT 'message', 'dead letter', reason, origin FROM dead_letters ORDER BY received_at DESC LIMIT :limit)
+    """
+    return [Failure(**row._asdict()) for row in run(connection, sql, limit=limit)]

@@ -1,13 +1,18 @@
 """Writing works."""
 
-from collections.abc import Collection, Sequence
+import json
+from collections.abc import Collection, Mapping, Sequence
 
 from sqlalchemy import Connection
 
+from workers.details import Details
 from workers.records import Original
-from workers.store import jobs, ledger, watchlist
+from workers.store import alerts, jobs, ledger, watchlist
 from workers.store.database import run
 from workers.store.schema import JobKind
+
+# Works to annotate under one hold of the ledger's lock.
+STEP = 1000
 
 
 def add(connection: Connection, owner: str, digests: Sequence[str], originals: Sequence[Original]) -> dict[int, bool]:
@@ -48,3 +53,62 @@ def remove(connection: Connection, ids: Collection[int]) -> int:
         UPDATE works SET state = 'removed', duplicate_of = NULL WHERE id = ANY (:ids) AND state <> 'removed'
     """
     return run(connection, sql, ids=list(ids)).rowcount
+
+
+def identified(connection: Connection, owner: str, digests: Sequence[str], names: Sequence[str]) -> list[int]:
+    """The ids of the works that `add` made of these files, in their order."""
+    sql = """
+        SELECT w.id FROM unnest(:digests, :names) WITH ORDINALITY AS g (sha256, name, place)
+        JOIN owners o ON o.name = :owner JOIN works w ON (w.owner_id, w.sha256, w.name) = (o.id, g.sha256, g.name)
+        ORDER BY place
+    """
+    return list(run(connection, sql, owner=owner, digests=list(digests), names=list(names)).scalars())
+
+
+def annotate(connection: Connection, details: Mapping[int, Details]) -> None:
+    """Set the details that are given, and keep the others."""
+    if given := [{"id": work, **vars(each)} for work, each in details.items() if each != Details()]:
+        ledger.lock(connection)
+        sql = """
+            UPDATE works w SET title = nullif(coalesce(g.title, w.title), ''), tags = coalesce(g.tags, w.tags),
+                               reference = nullif(coalesce(g.reference, w.reference), '')
+            FROM jsonb_to_recordset(:given) AS g (id bigint, title text, reference text, tags text[])
+            WHERE w.id = g.id AND w.id = ANY (:ids)
+        """
+        run(connection, sql, given=json.dumps(given), ids=list(details))
+
+
+def set_paused(connection: Connection, work: int, paused: bool) -> None:
+    """A paused work is still matched, but raises no alerts. On resuming, it raises those of the meantime."""
+    ledger.lock(connection)
+    sql = "UPDATE works SET paused = :paused WHERE id = :work AND paused <> :paused"
+    if run(connection, sql, work=work, paused=paused).rowcount and not paused:
+        alerts.raise_for_works(connection, [work])
+
+
+def of_owner(connection: Connection, owner: int, limit: int) -> list[int]:
+    sql = "SELECT id FROM works WHERE owner_id = :owner LIMIT :limit"
+    return list(run(connection, sql, owner=owner, limit=limit).scalars())
+
+
+def delete_some_matches(connection: Connection, ids: Collection[int], limit: int) -> int:
+    """Delete up to `limit` alerts of removed works or, once they have none, matches. Returns how many."""
+    ledger.lock(connection)
+    for table in ("alerts", "matches"):
+        some = f"SELECT id FROM {table} WHERE work_id = ANY (:ids) LIMIT :limit"
+        sql = f"DELETE FROM {table} WHERE id = ANY (ARRAY({some}))"
+        if deleted := run(connection, sql, ids=list(ids), limit=limit).rowcount:
+            return deleted
+    return 0
+
+
+def delete(connection: Connection, ids: Collection[int]) -> list[str]:
+    """Delete works with all that they still have. Returns their SHA-256s."""
+    remove(connection, ids)
+    jobs.cancel(connection, jobs.OF_WORKS, ids)
+    sql = """
+        DELETE FROM alerts WHERE work_id = ANY (:ids);
+        DELETE FROM matches WHERE work_id = ANY (:ids);
+        DELETE FROM works WHERE id = ANY (:ids) RETURNING sha256
+    """
+    return list(set(run(connection, sql, ids=list(ids)).scalars()))

@@ -25,7 +25,7 @@ def relay(engine: Engine, producer: KafkaProducer, topic: str) -> int:
     """Send one batch, and return its size. The alerts leave the outbox only once Kafka has confirmed them all."""
     with engine.begin() as connection:
         batch = alerts.take_from_outbox(connection, BATCH)
-        wanted = [alert for alert in batch if not alert.work_removed]
+        wanted = [alert for alert in batch if not alert.silenced]
         confirm([producer.send(topic, encode_alert(alert), key=str(alert.id).encode()) for alert in wanted])
     return len(batch)
 

@@ -1,0 +1,46 @@
+"""Deletes works and owners for good, in short transactions beside a running monitor. Run again, it resumes."""
+
+from collections.abc import Collection
+
+from sqlalchemy import Engine
+
+from workers import retention
+from workers.blobs import BlobStore
+from workers.store import discards, logins, owners, thumbnails, works
+
+# Deleted under one hold of the ledger's lock, for which the stream waits.
+WORKS_STEP, ALERTS_STEP = 200, 1000
+
+
+def _delete(engine: Engine, blobs: BlobStore, ids: Collection[int]) -> None:
+    with engine.begin() as connection:
+        works.remove(connection, ids)
+    while True:
+        with engine.begin() as connection:
+            if not works.delete_some_matches(connection, ids, ALERTS_STEP):
+                digests = works.delete(connection, ids)
+                discards.add(connection, digests)
+                break
+    retention.erase(engine, blobs, digests)
+
+
+def delete_work(engine: Engine, blobs: BlobStore, work: int) -> None:
+    """With its fingerprint, alerts and rules, and its bytes unless another work or an image has the same."""
+    _delete(engine, blobs, [work])
+    with engine.begin() as connection:
+        thumbnails.drop_unused(connection)
+
+
+def delete_owner(engine: Engine, blobs: BlobStore, owner: int) -> None:
+    """With all their works, keys, logins and notifications. Crawled images belong to nobody, and stay."""
+    with engine.begin() as connection:
+        owners.shut_out(connection, owner)
+        for login in logins.listed(connection, owner):
+            logins.delete(connection, login.name)
+    while True:
+        with engine.begin() as connection:
+            if not (ids := works.of_owner(connection, owner, WORKS_STEP)):
+                owners.delete(connection, owner)
+                thumbnails.drop_unused(connection)
+                return
+        _delete(engine, blobs, ids)

@@ -1,0 +1,1 @@
+"""Tells owners of their alerts: webhooks and email digests."""
