@@ -50,7 +50,7 @@ BACKLOG = Metric("ndr_backlog", "gauge", "Pending jobs and unread crawl messages
 KAFKA_LAG = Metric("ndr_kafka_lag_messages", "gauge", "Crawl messages not yet stored. Absent while Kafka is away.")
 PENDING = Metric("ndr_pending", "gauge", "Jobs and fetches that are not done.", "kind")
 PENDING_AGE = Metric("ndr_pending_age_seconds", "gauge", "How long ago the oldest pending input arrived.", "kind")
-OUTBOX = Metric("ndr_outbox", "gauge", "Alerts and notifications that are not sent.", "destination")
+OUTBOX = Metric("ndr_outbox", "gauge", "Alerts that Kafka or a webhook has not had.", "destination")
 OUTBOX_AGE = Metric("ndr_outbox_age_seconds", "gauge", "How long the oldest of them has waited.", "destination")
 
 # Failures and health.

@@ -57,8 +57,10 @@ class Site(ThreadingHTTPServer):
 
 
 @contextmanager
-def serve(host="127.0.0.1"):
+def serve(host="127.0.0.1", tls=None):
     with Site(host) as site:
+        if tls:
+            site.socket = tls.wrap_socket(site.socket, server_side=True)
         thread = threading.Thread(target=site.serve_forever, args=(0.01,))
         thread.start()
         try:

@@ -106,8 +106,9 @@ def test_a_blob_that_is_also_a_work_stays(pipeline, samples, old_image):
 
 
 def test_a_blob_that_a_message_may_refer_to_waits_for_a_later_run(pipeline, samples, old_image):
+    pipeline.sql("INSERT INTO offsets VALUES ('ndr', 'ndr.crawl', 0, 0)")
     pipeline.blobs.put([(samples.crawl / INNOCENT).read_bytes()], renew=True)
-    assert (prune(pipeline).images, has_blob(pipeline, INNOCENT)) == (1, True)
+    assert (prune(pipeline).spared, urls(pipeline), has_blob(pipeline, INNOCENT)) == (1, [], True)
     age(pipeline)
     assert (prune(pipeline).images, has_blob(pipeline, INNOCENT)) == (0, False)
 

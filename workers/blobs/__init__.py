@@ -58,6 +58,11 @@ class BlobStore:
 
             self._medium = Bucket(place)
 
+    @property
+    def parallel_reads(self) -> int:
+        """How many threads it takes to hide the store's delay."""
+        return self._medium.parallel_reads
+
     def create(self) -> None:
         self._medium.create()
 
@@ -97,7 +102,7 @@ class BlobStore:
             except (BadBlob, OSError) as error:
                 return error
 
-        return ahead(attempt, digests, self._medium.parallel_reads)
+        return ahead(attempt, digests, self.parallel_reads)
 
     def lacking(self, digests: Collection[str]) -> list[str]:
         return [sha256 for sha256, found in self._stats(digests) if found is None]
@@ -107,7 +112,7 @@ class BlobStore:
 
     def _stats(self, digests: Collection[str]) -> Iterator[tuple[str, tuple[int, datetime] | None]]:
         self._medium.require()
-        return zip(digests, ahead(self._medium.stat, map(_key, digests), self._medium.parallel_reads), strict=True)
+        return zip(digests, ahead(self._medium.stat, map(_key, digests), self.parallel_reads), strict=True)
 
     def erase(self, digests: Collection[str]) -> None:
         """Delete blobs. Only `workers.retention` can tell when that is safe."""

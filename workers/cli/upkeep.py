@@ -66,6 +66,8 @@ def prune(age: timedelta, dry_run: bool) -> None:
     images = f"{counted(pruned.images, 'image')} ({tqdm.format_sizeof(pruned.size, 'B') if pruned.size else '0B'})"
     others = f"{counted(pruned.sightings, 'old sighting')} of other images, and {counted(pruned.failures, 'failure')}"
     remark(f"{'Would delete' if dry_run else 'Deleted'} {images}, {others}.")
+    if pruned.spared:
+        remark(f"A later run erases {counted(pruned.spared, 'file')} written lately, which a message may refer to.")
 
 
 @contextmanager

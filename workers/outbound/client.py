@@ -16,8 +16,10 @@ from functools import partial
 from http import HTTPStatus
 from importlib.metadata import version
 from typing import IO, Any
+from urllib.parse import quote, urlsplit
 
 import aiohttp
+from yarl import URL
 
 from workers.outbound.addresses import Failure, PrivateAddress, check_url, is_allowed
 from workers.settings.networks import Networks
@@ -28,6 +30,7 @@ MAX_HEADER_BYTES = 65_536
 # An idle connection is kept only for a host's next image, since a crawl meets thousands of hosts a minute.
 KEEPALIVE_SECONDS = 2
 
+_SENDABLE = "!$%&'()*+,/:;=?@[]^|"
 # The client errors that may mend by themselves.
 _PASSING = (HTTPStatus.REQUEST_TIMEOUT, HTTPStatus.TOO_EARLY, HTTPStatus.TOO_MANY_REQUESTS)
 
@@ -42,6 +45,21 @@ def _guarded_socket(allowed: Networks, address_info: tuple[Any, ...]) -> socket.
         if is_allowed(address[0], allowed):
             return socket.socket(family, kind, protocol)
     raise _Barred(errno.EACCES, "a private address")
+
+
+def _as_written(url: str) -> URL:
+    """aiohttp would turn %2F into / and the like, and so break a signed URL."""
+    parts = urlsplit(url)
+    return URL.build(
+        scheme=parts.scheme, authority=URL(url).raw_authority, path=parts.path, query_string=parts.query, encoded=True
+    )
+
+
+async def _escaping(request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType) -> aiohttp.ClientResponse:
+    """Escapes only what cannot be sent as it is, as a browser does. Redirects pass here too."""
+    escaped = quote(request.url.raw_path_qs, safe=_SENDABLE, errors="surrogateescape")
+    request.url = URL(f"{request.url.origin()}{escaped}", encoded=True)
+    return await send(request)
 
 
 class Client:
@@ -71,7 +89,8 @@ class Client:
     async def _answer(self, method: str, url: str, **options: Any) -> AsyncIterator[aiohttp.ClientResponse]:
         check_url(url)
         try:
-            async with asyncio.timeout(self._seconds), self._session.request(method, url, **options) as response:
+            request = self._session.request(method, _as_written(url), **options)
+            async with asyncio.timeout(self._seconds), request as response:
                 if response.status not in range(HTTPStatus.OK, HTTPStatus.MULTIPLE_CHOICES):
                     raise _refusal(response)
                 yield response
@@ -93,6 +112,8 @@ async def open_client(allowed: Networks, seconds: float, per_host: int = 0) -> A
     async with aiohttp.ClientSession(
         connector=connector,
         headers={"User-Agent": f"ndr/{version('ndr')}"},
+        requote_redirect_url=False,
+        middlewares=[_escaping],
         cookie_jar=aiohttp.DummyCookieJar(),
         timeout=aiohttp.ClientTimeout(),
         max_line_size=MAX_HEADER_BYTES,

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from ndr_core.errors import NdrError, UnreadablePicture
 from ndr_core.files import SUFFIXES, files_below, is_picture, read_picture
-from ndr_core.formats import starts_like_picture
+from ndr_core.formats import holds_picture, starts_like_picture
 from workers.records import Arrival, Opener, Sighting, Skipped
 from workers.sources import url_lists
 from workers.sources.warc import HEAD_BYTES, Archives
@@ -75,11 +75,12 @@ def _read(path: Path, archives: Archives) -> Iterator[Arrival | Skipped]:
             head = zlib.decompressobj(wbits=zlib.MAX_WBITS | 16).decompress(head, HEAD_BYTES)
 
     name = path.name.lower().removesuffix(".gz")
-    if head.lstrip().startswith(b"WARC/") or (name.endswith(".warc") and not starts_like_picture(head)):
+    pictorial = starts_like_picture(head) and (is_pipe or holds_picture(path))  # A list may start with "BMW".
+    if head.lstrip().startswith(b"WARC/") or (name.endswith(".warc") and not pictorial):
         yield from archives.read(str(path), opener)
-    elif name.endswith(UNREAD_LIST_SUFFIXES) and not starts_like_picture(head):
+    elif name.endswith(UNREAD_LIST_SUFFIXES) and not pictorial:
         yield Skipped(source=str(path), reason="it is no picture. If it lists URLs, save it as CSV or plain text")
-    elif not SUFFIXES.fullmatch(Path(name).suffix) and _is_list(head, expected=is_pipe or name.endswith(LIST_SUFFIXES)):
+    elif not pictorial and (is_pipe or name.endswith(LIST_SUFFIXES) or _starts_as_list(name, head)):
         yield from url_lists.read(str(path), opener)
     else:
         sighting = Sighting(url=file_url(path), seen_at=datetime.now(UTC))
@@ -92,5 +93,6 @@ def _unzipped(opener: Opener) -> Iterator[io.BufferedIOBase]:
         yield content
 
 
-def _is_list(head: bytes, *, expected: bool) -> bool:
-    return not starts_like_picture(head) if expected else url_lists.starts_with_url(head)
+def _starts_as_list(name: str, head: bytes) -> bool:
+    """A failed download may hold a URL, so what is named as a picture never counts."""
+    return url_lists.starts_with_url(head) and not SUFFIXES.fullmatch(Path(name).suffix)

@@ -29,6 +29,7 @@ class Pruned:
     size: int = 0
     sightings: int = 0  # the old ones of images that stay, because they are still being seen
     failures: int = 0  # dead letters, and URLs that were given up
+    spared: int = 0  # blobs that a later run erases
 
 
 def preview(connection: Connection, cutoff: datetime) -> Pruned:

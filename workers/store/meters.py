@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 from sqlalchemy import Connection
 
+from workers.store import deliveries
 from workers.store.database import run
 
 
@@ -40,7 +41,9 @@ def pending(connection: Connection) -> dict[str, tuple[int, float]]:
 
 def unsent(connection: Connection) -> dict[str, tuple[int, float]]:
     """The same for each destination of alerts."""
-    return _queues(connection, "SELECT 'kafka', count(*), min(created_at) FROM outbox")
+    return _queues(connection, "SELECT 'kafka', count(*), min(created_at) FROM outbox") | {
+        "webhook": deliveries.backlog(connection)
+    }
 
 
 def failures(connection: Connection) -> dict[str, int]:

@@ -10,6 +10,11 @@ from sqlalchemy import Connection
 from workers.store.database import run
 
 
+def exist(connection: Connection) -> bool:
+    """Whether a bridge has ever read for this database."""
+    return bool(run(connection, "SELECT EXISTS (SELECT FROM offsets)").scalar())
+
+
 def saved(connection: Connection, group: str, topic: str) -> dict[int, int]:
     """The next offset to read, for each partition."""
     sql = "SELECT partition, next_offset FROM offsets WHERE consumer_group = :group AND topic = :topic"

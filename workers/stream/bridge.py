@@ -18,6 +18,8 @@ from sqlalchemy import Engine
 
 from workers import intake
 from workers.blobs import BlobStore
+from workers.blobs.ahead import ahead
+from workers.records import Arrival
 from workers.settings import Settings
 from workers.store import images, jobs, offsets
 from workers.store.database import open_database
@@ -94,19 +96,26 @@ class Bridge:
 
     def _store(self, records: Sequence[ConsumerRecord]) -> None:
         arrivals, reasons = [], {}
-        for record in records:
-            try:
-                arrivals.append(decode_crawl(record.value, _received_at(record), self._blobs))
-            except BadMessage as error:
+        # A reference is looked up in the blob store, which may be far away.
+        for record, read in zip(records, ahead(self._decode, records, self._blobs.parallel_reads), strict=True):
+            if isinstance(read, BadMessage):
                 origin = f"{record.topic}/{record.partition}/{record.offset}"
-                reasons[origin] = first_line(error)
+                reasons[origin] = first_line(read)
                 self._dead_letter(record, origin, reasons[origin])
+            else:
+                arrivals.append(read)
         if arrivals:
             intake.admit(self._engine, self._blobs, arrivals)
         if reasons:
             log.warning("Dead letters: %s. The first is %s: %s", len(reasons), *next(iter(reasons.items())))
             with self._engine.begin() as connection:
                 images.record_dead_letters(connection, reasons)
+
+    def _decode(self, record: ConsumerRecord) -> Arrival | BadMessage:
+        try:
+            return decode_crawl(record.value, _received_at(record), self._blobs)
+        except BadMessage as error:
+            return error
 
     def _dead_letter(self, record: ConsumerRecord, origin: str, reason: str) -> None:
         send = partial(self._producer.send, self._settings.dead_letter_topic)

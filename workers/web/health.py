@@ -6,7 +6,7 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 from sqlalchemy import Engine, exc
 
 from workers.settings import Settings
-from workers.store import fetches
+from workers.store import deliveries, fetches
 from workers.store.presence import Role, running
 from workers.web.prometheus import Exporter
 
@@ -21,6 +21,8 @@ def missing_parts(settings: Settings, engine: Engine) -> list[str]:
             present = running(connection)
             if not present[Role.FETCHER] and fetches.totals(connection)["pending_fetches"]:
                 needed.append(Role.FETCHER)  # A monitor that is only ever sent bytes can do without.
+            if not present[Role.NOTIFIER] and deliveries.backlog(connection)[0]:
+                needed.append(Role.NOTIFIER)
     except exc.DBAPIError:
         return ["database"]
     return [role for role in needed if not present[role]]

@@ -3,9 +3,11 @@
 import asyncio
 import gzip
 import io
+import ssl
 from ipaddress import ip_address, ip_network
 
 import pytest
+import trustme
 
 from tests.harness.site import answer, dripping, serve
 from workers import outbound
@@ -64,6 +66,25 @@ def test_a_redirect_is_followed_but_not_to_a_private_address(site):
         error = failure(site.add("/in", answer(status=302, Location=inner.add("/a", answer(b"a")))))
         assert isinstance(error, PrivateAddress)
         assert inner.requests == []
+
+
+def test_a_url_is_sent_as_written_but_for_what_cannot_be_sent(site):
+    site.add("/a%2Fb%7E%20%C3%A9?sign=%2F%3a%3D+,%20", answer(b"a"))
+    written = "/a%2Fb%7E é?sign=%2F%3a%3D+, "
+    assert download(site.url(f"{written}#top").replace("//", "//me:p%40ss@")) == b"a"
+    assert site.requests[0].headers["Authorization"] == "Basic bWU6cEBzcw=="
+    assert download(site.add("/moved", answer(status=302, Location=f"{written}#".encode().decode("latin1")))) == b"a"
+
+
+def test_https_checks_the_certificate(monkeypatch):
+    authority, serving, trusting = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER), ssl.create_default_context()
+    authority.issue_cert("127.0.0.1").configure_cert(serving)
+    with serve(tls=serving) as secure:
+        url = secure.add("/a", answer(b"a")).replace("http:", "https:")
+        assert "is not trusted" in str(failure(url))
+        authority.configure_trust(trusting)
+        monkeypatch.setattr("aiohttp.connector._SSL_CONTEXT_VERIFIED", trusting)
+        assert download(url) == b"a"
 
 
 def test_no_url_or_redirect_reads_a_file(site, tmp_path):

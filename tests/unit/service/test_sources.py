@@ -175,7 +175,7 @@ def test_what_is_over_the_limit_is_refused_in_little_memory(tmp_path):
     [
         f"{A} {PAGE}\n{B}",
         f"# From https://c.example/\r\n\r\n  {A}\t{PAGE}  \r\n{B} # the other\r\n",
-        f"Image links\r{A},{PAGE},2024-03-05\r{B},\r",
+        f"BMW links\r{A},{PAGE},2024-03-05\r{B},\r",
         f'"{A}";"{PAGE}"\n"{B}";""\n',
         f"- {PAGE} {A}\n- {B}\n",
         f'url,page\n"{A}",{PAGE}\n{B},\n',
