@@ -140,7 +140,7 @@ class Indexer:
         segments = [segment for file in files if (segment := open_or_discard(file, verify=True)) is not None]
         if len(segments) == len(files):
             size = sum(file.size for file in files)
-            self._write(files[0].path.parent, span, size, lambda path: Segment.merge(segments, removed).save(path))
+            self._write(files[0].path.parent, span, size, partial(Segment.merge, segments, removed))
             for file in files:
                 file.path.unlink(missing_ok=True)
 

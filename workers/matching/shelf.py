@@ -71,7 +71,7 @@ class Shelf:
         self._mapped = mapped
         missing = [entry for gap in cover.gaps for entry in fingerprints.entries(connection, self._source, gap, most)]
         removed = [id for file in cover.chain for id in fingerprints.tombstones(connection, self._source, file.span)]
-        return Index([*mapped.values(), Segment.build(missing)], removed)
+        return Index([*mapped.values(), *([Segment.build(missing)] if missing else [])], removed)
 
     def _open(self, file: SegmentFile) -> Segment | None:
         if file in self._mapped:
@@ -82,7 +82,7 @@ class Shelf:
 def open_or_discard(file: SegmentFile, *, verify: bool) -> Segment | None:
     """None if the file is gone, or is damaged. The indexer fills the gap."""
     try:
-        return Segment.open(file.path)  # VERIFY
+        return Segment.open(file.path, verify=verify)
     except FileNotFoundError:
         return None
     except NdrError:
