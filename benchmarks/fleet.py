@@ -19,9 +19,9 @@ from itertools import count, islice, pairwise
 from pathlib import Path
 
 import psutil
-from benchmarks.padding import synthesised
 from sqlalchemy import text
 
+from benchmarks.padding import synthesised
 from benchmarks.stream import busy, cpu_seconds
 from ndr_core.files import find_pictures
 from tests.harness import crawls
@@ -39,12 +39,13 @@ from workers.store.presence import Role, running
 from workers.store.schema.matching import Kept
 
 POLL_SECONDS = 0.05
+PATIENCE_SECONDS = 3600
 # New works that are timed at each size.
 TRIALS = 10
 # Images a second beside the large registration.
 STEADY_RATE = 50
 # Waiting images for each worker that keep it fully busy.
-BACKLOG = 400
+BACKLOG = 1000
 # The memory run replaces this many works after every so many images.
 CHURN_WORKS, CHURN_IMAGES = 10, 1000
 # Small pictures, because the memory run is about their number.
@@ -65,7 +66,9 @@ REPEATS = """
 
 
 def until(condition):
+    deadline = time.monotonic() + PATIENCE_SECONDS
     while not (result := condition()):
+        assert time.monotonic() < deadline, "a step of the benchmark never ended"
         time.sleep(POLL_SECONDS)
     return result
 
@@ -150,6 +153,15 @@ class Fleet:
         with self.engine.connect() as connection:
             return jobs.backlog(connection, limit := BACKLOG * self.settings.workers) < limit
 
+    def fill_backlog(self):
+        """With the workers stopped, since they may be faster than this one thread."""
+        workers = playing("worker", self.process)
+        for worker in workers:
+            worker.suspend()
+        self.see(BACKLOG * len(workers))
+        for worker in workers:
+            worker.resume()
+
     def pad(self, total):
         while (missing := total - self.watched()) > 0:
             with self.engine.begin() as connection:
@@ -187,11 +199,10 @@ def new_works_under_load(fleet, label, start=lambda: None):
         stored.setdefault(fleet.ask("SELECT archive_version FROM ledger"), time.perf_counter())
 
     trials = fleet.synthesise(TRIALS)
-    with meanwhile(lambda: fleet.has_room() and fleet.see(100)):
-        until(lambda: not fleet.has_room())
-        with meanwhile(note_progress):
-            start()
-            delays = [fleet.time_to_live(data) for data in trials]
+    fleet.fill_backlog()
+    with meanwhile(lambda: fleet.has_room() and fleet.see(BACKLOG // 2)), meanwhile(note_progress):
+        start()
+        delays = [fleet.time_to_live(data) for data in trials]
     fleet.settle()
     versions, times = list(stored), list(stored.values())
     pause = max(later - earlier for earlier, later in pairwise(times))

@@ -54,6 +54,7 @@ class Indexer:
         self._drafts = root / "drafts"
         self._looked_at: dict[Source, float] = {}
         self._scrubbed_at: dict[Path, float] = {}
+        self._largest: dict[Path, int] = {}
         self._task: Future[None] | None = None
         self._merging: Collection[SegmentFile] = ()
         _delete(self._drafts)
@@ -107,7 +108,7 @@ class Indexer:
                     return True  # Merging once, at the end of a long copy, writes far less.
                 cover = segment_files.cover(connection, source, cover.whole, segment_files.listed(folder))
             dead = {file: fingerprints.tombstones(connection, source, file.span) for file in cover.chain}
-        if not cover.gaps and not self._compact(source.kept, cover, dead, final=full):
+        if not cover.gaps and not self._compact(source.kept, folder, cover, dead, final=full):
             self._scrub(folder, cover.chain)
         return False
 
@@ -119,10 +120,14 @@ class Indexer:
         self._write(segment_files.folder_of(self._root, source), span, size, Segment.build(entries).save)
         return span != gap
 
-    def _compact(self, kept: Kept, cover: Cover, dead: dict[SegmentFile, list[int]], *, final: bool) -> bool:
+    def _compact(
+        self, kept: Kept, folder: Path, cover: Cover, dead: dict[SegmentFile, list[int]], *, final: bool
+    ) -> bool:
         busy = [place for place, file in enumerate(cover.chain) if file in self._merging]
         free = cover.chain[max(busy, default=-1) + 1 :]
-        limit = min(BRIEF_BYTES if self._task else LARGEST_BYTES[kept], self._room())
+        limit = min(
+            self._largest.get(folder, LARGEST_BYTES[kept]), BRIEF_BYTES if self._task else math.inf, self._room()
+        )
         pieces = [_piece(file, len(dead[file])) for file in free]
         files = [free[place] for place in compaction.plan(pieces, limit, eager=kept is Kept.WATCHLIST, final=final)]
         if not files:
@@ -138,11 +143,17 @@ class Indexer:
     def _merge(self, files: Sequence[SegmentFile], removed: Collection[int], span: Span) -> None:
         # Unverified damage would come out with a sound checksum.
         segments = [segment for file in files if (segment := open_or_discard(file, verify=True)) is not None]
-        if len(segments) == len(files):
-            size = sum(file.size for file in files)
-            self._write(files[0].path.parent, span, size, partial(Segment.merge, segments, removed))
-            for file in files:
-                file.path.unlink(missing_ok=True)
+        if len(segments) < len(files):
+            return
+        folder, size = files[0].path.parent, sum(file.size for file in files)
+        try:
+            self._write(folder, span, size, partial(Segment.merge, segments, removed))
+        except NdrError as error:  # So many small fingerprints or animations that one segment cannot number them.
+            log.info("Keeping smaller index files in %s: %s", folder, error)
+            self._largest[folder] = size // 2
+            return
+        for file in files:
+            file.path.unlink(missing_ok=True)
 
     def _scrub(self, folder: Path, chain: Sequence[SegmentFile]) -> None:
         def verify() -> None:

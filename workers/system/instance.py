@@ -28,6 +28,7 @@ class Instance(BaseModel, frozen=True):
 
     embedded_url: str | None
     kafka: str | None
+    dashboard_url: str | None = None
 
 
 def _lock_file(settings: Settings) -> Path:

@@ -58,7 +58,8 @@ def up(settings: Settings, stop: threading.Event) -> None:
             url = database_url(settings)
         engine = stack.enter_context(open_engine(url))
         _prepare_to_run(settings, engine)
-        instance.advertise(settings, instance.Instance(embedded_url=embedded_url, kafka=settings.kafka))
+        found_at = instance.Instance(embedded_url=embedded_url, kafka=settings.kafka, dashboard_url=_address(settings))
+        instance.advertise(settings, found_at)
 
         roles = stack.enter_context(Supervisor())
         supervisors.append(roles)
@@ -75,10 +76,14 @@ def up(settings: Settings, stop: threading.Event) -> None:
         log.info("Stopping.")
 
 
+def _address(settings: Settings) -> str:
+    host = f"[{settings.host}]" if ":" in settings.host else settings.host
+    return f"http://{host}:{settings.port}"
+
+
 def _greet(settings: Settings) -> None:
     log.info("Data is kept in %s", printable(str(settings.data_dir)))
     if settings.kafka:
         log.info("Reading %s and writing %s at %s", settings.crawl_topic, settings.alerts_topic, settings.kafka)
-    host = f"[{settings.host}]" if ":" in settings.host else settings.host
-    log.info("Dashboard: http://%s:%s (`ndr link` prints a link that signs you in)", host, settings.port)
+    log.info("Dashboard: %s (`ndr link` prints a link that signs you in)", _address(settings))
     log.info("Ready, with %s. Stop with Ctrl-C.", counted(settings.workers, "worker"))
