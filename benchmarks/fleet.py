@@ -285,7 +285,7 @@ def memory_run(fleet, images):
     fleet.settle()
     processes = [*playing("worker", fleet.process), *playing("indexer", fleet.process)]
     print(f"Memory in MiB, with {CHURN_WORKS} works replaced after every {CHURN_IMAGES:,} images")
-    print(f"{'images':>8} {'files':>6}  each worker, and the indexer")
+    print(f"{'images':>8} {'files':>6}  each worker, and the indexer", flush=True)
     churned = []
     for done in range(CHURN_IMAGES, images + 1, CHURN_IMAGES):
         until(fleet.has_room)

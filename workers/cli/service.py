@@ -35,7 +35,7 @@ def up(port: int | None, kafka: str | None, workers: int | None) -> None:
 
 
 @click.command()
-@click.argument("role", type=click.Choice(["worker", "dispatcher", "bridge", "fetcher", "relay", "web"]))
+@click.argument("role", type=click.Choice(["worker", "dispatcher", "bridge", "fetcher", "relay", "notifier", "web"]))
 @options.port
 @options.kafka
 @workers
@@ -48,6 +48,7 @@ def run(role: str, port: int | None, kafka: str | None, workers: int | None) -> 
       bridge      reads the crawl topic
       fetcher     downloads the images of URL-only input
       relay       writes the alerts topic
+      notifier    sends webhooks and email digests
       web         serves the dashboard, the API and the metrics
 
     \b

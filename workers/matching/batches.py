@@ -25,7 +25,7 @@ Input = TypeVar("Input")
 Output = TypeVar("Output")
 
 # No job is started later than this, and the rest are given back. So slow pictures or a large shard delay no other lane.
-SLICE_SECONDS = 0.5
+SLICE_SECONDS = 0.35
 
 
 class Batch:

@@ -22,6 +22,7 @@ MODULES = {
     "dispatcher": "workers.matching.dispatcher",
     "fetcher": "workers.fetch.fetcher",
     "indexer": "workers.matching.indexer",
+    "notifier": "workers.notify.notifier",
     "relay": "workers.stream.relay",
     "web": "workers.web.server",
     "worker": "workers.matching.worker",

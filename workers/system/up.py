@@ -58,13 +58,15 @@ def up(settings: Settings, stop: threading.Event) -> None:
             url = database_url(settings)
         engine = stack.enter_context(open_engine(url))
         _prepare_to_run(settings, engine)
-        found_at = instance.Instance(embedded_url=embedded_url, kafka=settings.kafka, dashboard_url=_address(settings))
+        found_at = instance.Instance(
+            embedded_url=embedded_url, kafka=settings.kafka, dashboard_url=settings.dashboard_url
+        )
         instance.advertise(settings, found_at)
 
         roles = stack.enter_context(Supervisor())
         supervisors.append(roles)
         roles.add_workers(settings.workers)
-        for role in ("dispatcher", "fetcher", "web", *(("bridge", "relay") if settings.kafka else ())):
+        for role in ("dispatcher", "fetcher", "notifier", "web", *(("bridge", "relay") if settings.kafka else ())):
             roles.add_role(role)
 
         ready = False
@@ -76,14 +78,9 @@ def up(settings: Settings, stop: threading.Event) -> None:
         log.info("Stopping.")
 
 
-def _address(settings: Settings) -> str:
-    host = f"[{settings.host}]" if ":" in settings.host else settings.host
-    return f"http://{host}:{settings.port}"
-
-
 def _greet(settings: Settings) -> None:
     log.info("Data is kept in %s", printable(str(settings.data_dir)))
     if settings.kafka:
         log.info("Reading %s and writing %s at %s", settings.crawl_topic, settings.alerts_topic, settings.kafka)
-    log.info("Dashboard: %s (`ndr link` prints a link that signs you in)", _address(settings))
+    log.info("Dashboard: %s (`ndr link` prints a link that signs you in)", settings.dashboard_url)
     log.info("Ready, with %s. Stop with Ctrl-C.", counted(settings.workers, "worker"))
