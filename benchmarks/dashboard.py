@@ -86,7 +86,10 @@ def _fill(engine: Engine, alerts: int) -> None:
 def _paths(engine: Engine) -> list[str]:
     with engine.connect() as connection:
         work = run(connection, "SELECT uuid FROM works WHERE id = 1").scalar()
-        sql = "SELECT id, raised_at FROM alerts WHERE owner_id = 1 AND raised_at < now() - interval '300 days' LIMIT 1"
+        sql = """
+            SELECT id, raised_at FROM alerts WHERE owner_id = 1 AND raised_at < now() - interval '300 days'
+            ORDER BY raised_at DESC LIMIT 1
+        """
         alert, time = run(connection, sql).one()
     deep, site = f"cursor={Cursor(time, alert)}", "site=site0.example"
     lists = ["", deep, "order=oldest", "state=not_a_match", "state=infringing&state=notice_sent", site, f"work={work}"]

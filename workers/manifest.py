@@ -24,6 +24,9 @@ MAX_BYTES = 64 << 20
 # A sheet may have a title and remarks above its header, but not this many rows of them.
 HEADER_WITHIN = 30
 SEPARATORS = ",;\t|"
+# Those in which spreadsheets save. Among all that exist, a lone © or € is taken for an old DOS letter.
+ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "mac_roman", "gb18030", "big5"]
+ENCODINGS += [f"cp{page}" for page in (874, 932, 949, *range(1250, 1259))]
 # What a column may be called, in letters alone. Where a sheet has several, the first here counts.
 NAMES = {
     "file": ("file", "filepath", "path", "filename", "sourcefile", "imagefile", "image", "picture", "photo"),
@@ -88,7 +91,7 @@ def _rows(text: str, separator: str) -> Iterator[tuple[int, list[str]]]:
     line = 1
     try:
         for row in reader:
-            if any(cells := [cell.strip() for cell in row]):
+            if any(cells := [cell.replace("\0", "").strip() for cell in row]):
                 yield line, cells
             line = reader.line_num + 1
     except csv.Error:
@@ -140,7 +143,7 @@ def read(data: bytes) -> Manifest:
     if len(data) > MAX_BYTES:
         raise NdrError(f"The manifest is over the limit of {MAX_BYTES >> 20} MiB: split it.")
     try:
-        text = data.decode(chardet.detect(data, max_bytes=MAX_BYTES)["encoding"] or "ascii")
+        text = data.decode(chardet.detect(data, max_bytes=MAX_BYTES, include_encodings=ENCODINGS)["encoding"] or "ascii")
     except UnicodeError:
         raise NdrError('The manifest is not text: save the sheet as "CSV UTF-8".') from None
     separator, start, header = _header(text)
