@@ -6,7 +6,7 @@ from sqlalchemy import Engine
 
 from workers import retention
 from workers.blobs import BlobStore
-from workers.store import discards, logins, owners, thumbnails, works
+from workers.store import discards, endpoints, keys, logins, owners, thumbnails, works
 
 # Deleted under one hold of the ledger's lock, for which the stream waits.
 WORKS_STEP, ALERTS_STEP = 200, 1000
@@ -34,13 +34,16 @@ def delete_work(engine: Engine, blobs: BlobStore, work: int) -> None:
 def delete_owner(engine: Engine, blobs: BlobStore, owner: int) -> None:
     """With all their works, keys, logins and notifications. Crawled images belong to nobody, and stay."""
     with engine.begin() as connection:
-        owners.shut_out(connection, owner)
+        keys.revoke_all(connection, owner)
         for login in logins.listed(connection, owner):
             logins.delete(connection, login.name)
+        endpoints.delete(connection, [endpoint.id for endpoint in endpoints.listed(connection, owner)])
     while True:
         with engine.begin() as connection:
-            if not (ids := works.of_owner(connection, owner, WORKS_STEP)):
-                owners.delete(connection, owner)
-                thumbnails.drop_unused(connection)
-                return
+            owners.delete(connection, owner)
+            ids = works.of_owner(connection, owner, WORKS_STEP)
+        if not ids:
+            break
         _delete(engine, blobs, ids)
+    with engine.begin() as connection:
+        thumbnails.drop_unused(connection)

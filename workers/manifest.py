@@ -143,7 +143,9 @@ def read(data: bytes) -> Manifest:
     if len(data) > MAX_BYTES:
         raise NdrError(f"The manifest is over the limit of {MAX_BYTES >> 20} MiB: split it.")
     try:
-        text = data.decode(chardet.detect(data, max_bytes=MAX_BYTES, include_encodings=ENCODINGS)["encoding"] or "ascii")
+        text = data.decode(
+            chardet.detect(data, max_bytes=MAX_BYTES, include_encodings=ENCODINGS)["encoding"] or "ascii"
+        )
     except UnicodeError:
         raise NdrError('The manifest is not text: save the sheet as "CSV UTF-8".') from None
     separator, start, header = _header(text)

@@ -73,7 +73,8 @@ class Web:
 
     def notify(self, **changed):
         """Give each endpoint one turn, without waiting out any delay."""
-        self.pipeline.sql("UPDATE endpoints SET due_at = now(); UPDATE deliveries SET due_at = least(due_at, now())")
+        self.pipeline.sql("UPDATE endpoints SET due_at = now()")
+        self.pipeline.sql("UPDATE deliveries SET due_at = due_at - interval '2 days'")
         for turn in Notifier(self.settings.model_copy(update=changed), self.pipeline.engine).step():
             turn.join()
 

@@ -118,6 +118,13 @@ def test_the_overlay_lines_up_and_the_evidence_pack_holds_the_very_bytes(web):
         assert np.corrcoef(original, grey(web.studio("GET", f"alerts/{alert['id']}/overlay")))[0, 1] > 0.98
         assert np.corrcoef(original, grey(web.studio("GET", f"alerts/{alert['id']}/picture")))[0, 1] < 0.8
 
+    web.register()
+    web.register("rocket.jpg")
+    for copy in ("cat-grey.jpg", "cat-captioned.jpg", "rocket-brightened.jpg"):
+        web.see(copy, copy=copy)
+    tones = [web.studio("GET", f"/alerts/{alert['id']}/tones").text for alert in web.studio.alerts()]
+    assert tones == ["", "", "Made black and white", "", "Brightened"]
+
     (alert,) = web.studio.alerts(work=work["id"])
     web.studio.review(alert, note="a private thought")
     with zipfile.ZipFile(io.BytesIO(web.studio("GET", f"alerts/{alert['id']}/evidence.zip").content)) as pack:

@@ -1,4 +1,4 @@
-"""The dashboard in Chromium, served over HTTP. Any script error, blocked load or request to another host fails a test."""
+"""The dashboard in Chromium. Any script error, blocked load or request to another host fails a test."""
 
 import base64
 import shutil
@@ -28,9 +28,11 @@ PICTURES_SHOWN = """() => [...document.images].every(
 
 @pytest.fixture(scope="module")
 def browser():
-    expect.set_options(timeout=DEADLINE_SECONDS * 100)
+    expect.set_options(timeout=DEADLINE_SECONDS * 1000)
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=shutil.which("chromium"), args=[*QUIET.split(), "--disable-sync"])
+        yield playwright.chromium.launch(
+            executable_path=shutil.which("chromium"), args=[*QUIET.split(), "--disable-sync"]
+        )
 
 
 @pytest.fixture
@@ -42,7 +44,7 @@ def page(web, browser):
         server.serving(settings, web.pipeline.engine, listener),
         browser.new_context(base_url=home) as context,
     ):
-        context.set_default_timeout(DEADLINE_SECONDS * 100)
+        context.set_default_timeout(DEADLINE_SECONDS * 1000)
         page = context.new_page()
         page.on("pageerror", lambda error: faults.append(error))
         page.on("console", lambda line: "Content Security Policy" in line.text and faults.append(line.text))
@@ -155,7 +157,15 @@ def test_every_page_keeps_text_as_text_and_fits_a_phone(web, page):
         page.get_by_role("link", name=MARKUP).click()
     query = page.url.partition("?")[2]
     inboxes = [f"/inbox?state=all&by={by}&" for by in ("site", "work", "alert")]
-    for path in ("/?", *inboxes, "/works?", f"/works/{work['id']}?", "/rules?", "/settings?", f"/alerts/{alert['id']}?"):
+    for path in (
+        "/?",
+        *inboxes,
+        "/works?",
+        f"/works/{work['id']}?",
+        "/rules?",
+        "/settings?",
+        f"/alerts/{alert['id']}?",
+    ):
         page.goto(path + query)
         check()
     with page.expect_navigation():

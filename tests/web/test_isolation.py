@@ -12,6 +12,7 @@ from workers.store import keys
 OPEN = {"/readyz", "/healthz", "/metrics", "/openapi.json", "/signin", "/signout", "/static"}
 OPERATORS = {"/system", "/system/kafka"}
 CRAWLERS = {"/api/v1/images"}
+DRAWN = re.compile("/(picture|overlay|tones|evidence)")
 SECRETS = ("rival", "secret")
 
 
@@ -92,7 +93,7 @@ def test_nothing_that_an_owner_reads_changes_when_another_arrives(web):
     def view():
         seen = {}
         for path in paths:
-            for query in queries[:1] if "/picture" in path or "overlay" in path or ".zip" in path else queries:
+            for query in queries[:1] if DRAWN.search(path) else queries:
                 response = web.studio.send("GET", f"{path}?{query}")
                 text = "" if path.endswith(".zip") else response.text  # It holds the time at which it was made.
                 seen[path, query] = response.status_code, re.sub(r">[^<>]*</time>|Date: \S+", "", text)
@@ -119,7 +120,7 @@ def test_no_serial_id_reaches_an_owner(web):
     client = web.client("owner", "late")
     own = furnish(web, client, "mine")
     for method, path in routes(web):
-        if method == "GET" and "picture" not in path and "overlay" not in path and ".zip" not in path:
+        if method == "GET" and not DRAWN.search(path):
             assert "98765432" not in client.send("GET", f"{filled(path, own)}?site=both.example&limit=1").text, path
 
 

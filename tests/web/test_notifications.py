@@ -2,7 +2,10 @@ import email
 import email.policy
 import hmac
 import json
+import threading
 from base64 import b64decode, b64encode
+from concurrent.futures import ThreadPoolExecutor
+from datetime import timedelta
 
 import pytest
 from aiosmtpd.controller import Controller
@@ -11,8 +14,9 @@ from pydantic import SecretStr
 
 from tests.harness.patience import eventually
 from tests.harness.site import answer, serve
-from workers.notify.notifier import Notifier
+from workers.notify.notifier import Notifier, run
 from workers.notify.turns import RETRY_SECONDS
+from workers.store import endpoints
 from workers.web.probe import free_port
 
 
@@ -72,6 +76,23 @@ def test_an_endpoint_that_hangs_delays_no_other(web, site):
     site.closing.set()
     for turn in turns:
         turn.join()
+
+
+def test_the_role_sends_what_a_dead_notifier_had_claimed_once_its_lease_ends(web, site):
+    hook(web.studio, site.add("/hook", answer()))
+    web.register()
+    web.see("https://a.example/1")
+    with web.pipeline.engine.begin() as connection:
+        assert endpoints.claim(connection, ["webhook"], [], 1, timedelta(seconds=1))
+        assert not endpoints.claim(connection, ["webhook"], [], 1, timedelta(seconds=1))
+    with ThreadPoolExecutor(1) as pool:
+        role = pool.submit(run, web.settings, stop := threading.Event())
+        try:
+            eventually(lambda: web.pipeline.sql("SELECT FROM deliveries WHERE state = 'delivered'"))
+        finally:
+            stop.set()
+        role.result()
+    assert len(site.requests) == 1
 
 
 def test_a_delivery_is_given_up_and_can_be_sent_again(web, site):

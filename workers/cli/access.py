@@ -49,7 +49,7 @@ def link(owner: str | None) -> None:
         path = keys.link(connection, owners.scope(connection, owner))
     settings = load_settings()
     running = None if settings.public_url else instance.find(settings)
-    click.echo(f"{getattr(running, 'dashboard_url', None) or settings.dashboard_url}{path}")
+    click.echo(f"{(running and running.dashboard_url) or settings.dashboard_url}{path}")
 
 
 @click.group()

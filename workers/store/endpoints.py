@@ -14,6 +14,8 @@ from workers.store.schema.rights import EndpointKind
 
 # Bounds the rows that one alert writes, and the notifier's threads that one owner can keep busy.
 MAX_PER_OWNER = 10
+# Alerts come in bursts, so a digest that is due waits this long after the first.
+GATHERING = timedelta(seconds=30)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,8 +42,8 @@ def add(
 ) -> Endpoint:
     ledger.lock(connection)
     sql = f"""
-        INSERT INTO endpoints (owner_id, kind, address, secret, hours, due_at)
-        SELECT :owner, :kind, :address, :secret, :hours, now() + make_interval(hours => coalesce(:hours, 0))
+        INSERT INTO endpoints (owner_id, kind, address, secret, hours)
+        SELECT :owner, :kind, :address, :secret, :hours
         WHERE (SELECT count(*) FROM endpoints WHERE owner_id = :owner) < {MAX_PER_OWNER} RETURNING {_COLUMNS}
     """
     row = run(connection, sql, owner=owner, kind=kind, address=address, secret=secret, hours=hours).one_or_none()
@@ -58,11 +60,11 @@ def listed(connection: Connection, owner: int | None, id: UUID | None = None) ->
     return [Endpoint(**row._asdict()) for row in run(connection, sql, owner=owner, id=id)]
 
 
-def delete(connection: Connection, id: UUID) -> None:
-    """Its log goes first, so that the ledger's lock is held only for the last rows."""
-    run(connection, "DELETE FROM deliveries WHERE endpoint_id = :id", id=id)
+def delete(connection: Connection, ids: list[UUID]) -> None:
+    """The log goes first, so that the ledger's lock is held only for the last rows."""
+    run(connection, "DELETE FROM deliveries WHERE endpoint_id = ANY (:ids)", ids=ids)
     ledger.lock(connection)
-    run(connection, "DELETE FROM endpoints WHERE id = :id", id=id)
+    run(connection, "DELETE FROM endpoints WHERE id = ANY (:ids)", ids=ids)
 
 
 def wake(connection: Connection, id: UUID) -> None:
@@ -78,14 +80,15 @@ def claim(
         SET LOCAL synchronous_commit = off;
         UPDATE endpoints SET due_at = now() + :lease WHERE id = ANY (ARRAY(
             SELECT id FROM endpoints e, LATERAL (
-                SELECT FROM deliveries WHERE endpoint_id = e.id AND state = 'pending' AND due_at <= now()
+                SELECT FROM deliveries WHERE endpoint_id = e.id AND state = 'pending'
+                    AND due_at <= now() - CASE WHEN kind = 'digest' THEN :gathering ELSE interval '0' END
                 ORDER BY due_at LIMIT 1
             ) AS waiting
             WHERE enabled AND due_at <= now() AND kind = ANY (:kinds) AND id <> ALL (CAST(:busy AS uuid[]))
             ORDER BY failures > 0, due_at LIMIT :limit FOR NO KEY UPDATE OF e SKIP LOCKED
         )) RETURNING {_COLUMNS}
     """
-    rows = run(connection, sql, kinds=list(kinds), busy=list(busy), limit=limit, lease=lease)
+    rows = run(connection, sql, kinds=list(kinds), busy=list(busy), limit=limit, lease=lease, gathering=GATHERING)
     return [Endpoint(**row._asdict()) for row in rows]
 
 

@@ -102,3 +102,7 @@ def listed(connection: Connection, owner: int | None) -> list[Key]:
 
 def revoke(connection: Connection, id: UUID) -> bool:
     return bool(run(connection, "DELETE FROM keys WHERE id = :id", id=id).rowcount)
+
+
+def revoke_all(connection: Connection, owner: int) -> None:
+    run(connection, "DELETE FROM keys WHERE owner_id = :owner", owner=owner)

@@ -8,6 +8,7 @@ from datetime import datetime
 from sqlalchemy import Connection
 
 from ndr_core.errors import NdrError
+from workers.store import ledger
 from workers.store.database import run
 
 
@@ -38,6 +39,7 @@ def scope(connection: Connection, name: str | None) -> int | None:
 
 def create(connection: Connection, name: str) -> int:
     """The id of the owner of this name, who may exist already."""
+    ledger.lock(connection)
     run(connection, "INSERT INTO owners (name) VALUES (:name) ON CONFLICT DO NOTHING", name=name)
     return require(connection, name)
 
@@ -63,12 +65,8 @@ def set_contact(connection: Connection, owner: int, details: Mapping[str, str]) 
     run(connection, "UPDATE owners SET contact = :details WHERE id = :owner", owner=owner, details=json.dumps(details))
 
 
-def shut_out(connection: Connection, owner: int) -> None:
-    """The first step of deleting an owner: nobody acts for them any more, and nothing is sent to them."""
-    sql = "DELETE FROM keys WHERE owner_id = :owner; DELETE FROM endpoints WHERE owner_id = :owner"
-    run(connection, sql, owner=owner)
-
-
 def delete(connection: Connection, owner: int) -> None:
-    """Delete an owner who has no works."""
-    run(connection, "DELETE FROM owners WHERE id = :owner", owner=owner)
+    """Delete an owner, unless they have works."""
+    ledger.lock(connection)
+    sql = "DELETE FROM owners WHERE id = :owner AND NOT EXISTS (SELECT FROM works WHERE owner_id = :owner)"
+    run(connection, sql, owner=owner)

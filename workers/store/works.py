@@ -93,13 +93,17 @@ def of_owner(connection: Connection, owner: int, limit: int) -> list[int]:
 
 def delete_some_matches(connection: Connection, ids: Collection[int], limit: int) -> int:
     """Delete up to `limit` alerts of removed works or, once they have none, matches. Returns how many."""
+    sql = "SELECT id FROM alerts WHERE work_id = ANY (:ids) LIMIT :limit"
+    if some := run(connection, sql, ids=list(ids), limit=limit).scalars().all():
+        # Before the lock, since the relay holds its rows for as long as Kafka takes.
+        sql = "DELETE FROM outbox WHERE alert_id = ANY (:some); DELETE FROM deliveries WHERE alert_id = ANY (:some)"
+        run(connection, sql, some=some)
+        ledger.lock(connection)
+        run(connection, "DELETE FROM alerts WHERE id = ANY (:some)", some=some)
+        return len(some)
     ledger.lock(connection)
-    for table in ("alerts", "matches"):
-        some = f"SELECT id FROM {table} WHERE work_id = ANY (:ids) LIMIT :limit"
-        sql = f"DELETE FROM {table} WHERE id = ANY (ARRAY({some}))"
-        if deleted := run(connection, sql, ids=list(ids), limit=limit).rowcount:
-            return deleted
-    return 0
+    sql = "DELETE FROM matches WHERE id = ANY (ARRAY(SELECT id FROM matches WHERE work_id = ANY (:ids) LIMIT :limit))"
+    return run(connection, sql, ids=list(ids), limit=limit).rowcount
 
 
 def delete(connection: Connection, ids: Collection[int]) -> list[str]:

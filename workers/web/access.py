@@ -88,6 +88,14 @@ def _key(request: Request) -> Key:
     raise HTTPException(HTTPStatus.UNAUTHORIZED, advice, {"WWW-Authenticate": "Bearer"})
 
 
+def is_operator(request: Request) -> bool:
+    """For a route that is open to all, and tells the operator more. Blocks."""
+    try:
+        return _key(request).role == KeyRole.OPERATOR
+    except HTTPException:
+        return False
+
+
 def _admit(request: Request, roles: tuple[KeyRole, ...]) -> Call:
     state, key = request.app.state, _key(request)
     if key.role not in roles:

@@ -100,8 +100,10 @@ class Darkroom:
         return bytes(jpeg)
 
     async def aligned(self, alert: Alert, *, blend: bool = False) -> bytes:
-        pair = alert.work_sha256, alert.image_sha256, alert.frame
-        return bytes(await self._from_blobs("aligned", *pair, alert.outline, alert.image_share, LARGE_SIDE, blend))
+        return bytes(await self._from_blobs("aligned", alert, LARGE_SIDE, blend))
+
+    async def tones(self, alert: Alert) -> list[str]:
+        return list(await self._from_blobs("tones", alert))
 
     async def suffix(self, sha256: str) -> str:
         return str(await self._from_blobs("suffix", sha256))

@@ -5,6 +5,7 @@ import hashlib
 import json
 import tempfile
 import zipfile
+from dataclasses import replace
 from datetime import UTC, datetime
 from importlib.metadata import version
 from typing import IO
@@ -32,6 +33,7 @@ async def pack(call: Call, alert: Alert) -> IO[bytes]:
         "outline": await call.darkroom.large(alert.image_sha256, alert.frame, alert.outline),
         "overlay": await call.darkroom.aligned(alert, blend=True),
     }
+    alert = replace(alert, changes=alert.changes + await call.darkroom.tones(alert))
     return await to_thread.run_sync(_write, call, alert, originals, views, limiter=_PACKERS)
 
 

@@ -9,8 +9,10 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from ndr_core.errors import UnreadablePicture
+from ndr_core.formats import opened
 from ndr_core.pictures import preview
 from workers.blobs import BlobStore
+from workers.store.alerts import Alert
 
 if TYPE_CHECKING:
     from ndr_core import Matcher
@@ -19,6 +21,8 @@ QUALITY = 85
 OUTLINE, UNCOVERED = (255, 0, 170), (38, 39, 48)
 # A copy may be a small part of its image, which is then read at up to this side.
 MAX_SOURCE_SIDE = 4096
+# Tones are compared at this size. Less chroma than GREY, of 128, looks grey, and a resave changes less than the rest.
+TONE_SIDE, GREY, LEAST_SHIFT, LEAST_GAIN = 128, 2, 10, 1.12
 
 Outline = list[list[float]]
 
@@ -38,18 +42,42 @@ def scaled(blobs: Path | str, sha256: str, frame: int, side: int, outline: Outli
     return _jpeg(picture)
 
 
-def aligned(
-    blobs: Path | str, work: str, image: str, frame: int, outline: Outline, share: float, side: int, blend: bool
-) -> bytes:
-    """The copy, which fills `share` of its image, moved into its work's frame. `blend` lays it over the work."""
-    original, _ = preview(_store(blobs).get(work), side)
-    enough = min(MAX_SOURCE_SIDE, int(side / max(share, 1e-3) ** 0.5))
-    copy, size = preview(_store(blobs).get(image), enough, frame)
-    coefficients = _perspective(original.size, np.array(outline) / size * copy.size)
-    moved = copy.transform(
-        original.size, Image.Transform.PERSPECTIVE, coefficients, Image.Resampling.BICUBIC, fillcolor=UNCOVERED
-    )
-    return _jpeg(Image.blend(original, moved, 0.5) if blend else moved)
+def _lined_up(blobs: Path | str, alert: Alert, side: int) -> tuple[Image.Image, Image.Image]:
+    """The work, and the copy moved into its frame. The copy is transparent where it lacks a part of the work."""
+    original, _ = preview(_store(blobs).get(alert.work_sha256), side)
+    enough = min(MAX_SOURCE_SIDE, int(side / max(alert.image_share, 1e-3) ** 0.5))
+    copy, size = preview(_store(blobs).get(alert.image_sha256), enough, alert.frame)
+    coefficients = _perspective(original.size, np.array(alert.outline) / size * copy.size)
+    method, resampling = Image.Transform.PERSPECTIVE, Image.Resampling.BICUBIC
+    return original, copy.convert("RGBA").transform(original.size, method, coefficients, resampling)
+
+
+def aligned(blobs: Path | str, alert: Alert, side: int, blend: bool) -> bytes:
+    """The copy in its work's frame. `blend` lays it over the work."""
+    original, moved = _lined_up(blobs, alert, side)
+    shown = Image.composite(moved.convert("RGB"), Image.new("RGB", moved.size, UNCOVERED), moved)
+    return _jpeg(Image.blend(original, shown, 0.5) if blend else shown)
+
+
+def tones(blobs: Path | str, alert: Alert) -> list[str]:
+    """What was done to the work's colours, in plain words. The matcher sees only grey, and tells only of shape."""
+    original, moved = _lined_up(blobs, alert, TONE_SIDE)
+    shared = np.asarray(moved.getchannel("A")) == 255
+    if not shared.any() or "made a negative" in alert.changes:
+        return []
+    before, after = (np.asarray(each.convert("RGB").convert("YCbCr"), float)[shared] for each in (original, moved))
+    had, has = (np.hypot(*(each[:, 1:] - 128).T).mean() for each in (before, after))
+    # Medians, so that a caption or a sticker does not count.
+    shift = np.median(np.hypot(*(after - before)[:, 1:].T))
+    gain = np.median((after[:, 0] + 8) / (before[:, 0] + 8))
+    greyed = has < GREY and had > 2 * GREY
+    findings = {
+        "made black and white": greyed,
+        "colours changed": not greyed and shift > LEAST_SHIFT,
+        "brightened": gain > LEAST_GAIN,
+        "darkened": gain < 1 / LEAST_GAIN,
+    }
+    return [words for words, found in findings.items() if found]
 
 
 def _perspective(size: tuple[int, int], corners: Any) -> list[float]:
@@ -63,7 +91,7 @@ def _perspective(size: tuple[int, int], corners: Any) -> list[float]:
 
 def suffix(blobs: Path | str, sha256: str) -> str:
     """By the content, since a URL's ending may be anything."""
-    with Image.open(io.BytesIO(_store(blobs).get(sha256))) as picture:
+    with opened(_store(blobs).get(sha256)) as picture:
         kind = picture.format or "bin"
     return {"JPEG": "jpg", "MPO": "jpg", "HEIF": "heic"}.get(kind, kind.lower())
 

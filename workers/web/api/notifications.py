@@ -80,7 +80,7 @@ def add_notification(call: Caller, new: NewEndpoint) -> CreatedEndpoint:
 def delete_notification(call: Caller, id: UUID) -> None:
     _require(call, id)
     with call.engine.begin() as connection:
-        endpoints.delete(connection, id)
+        endpoints.delete(connection, [id])
 
 
 @router.get("/{id}/deliveries")

@@ -4,7 +4,9 @@ from dataclasses import replace
 from typing import Annotated, Literal
 from uuid import UUID
 
+from anyio import to_thread
 from fastapi import APIRouter, Depends, Query, Response
+from fastapi.responses import PlainTextResponse
 
 from workers.store import inbox, owners
 from workers.store.paging import Cursor
@@ -87,6 +89,13 @@ def alert_page(call: Caller, id: UUID, chosen: Listed) -> Response:
     return frame.page(
         call, "alert.html", alert=alert, work=call.work(alert.work_uuid), view=_parameters(chosen), **values
     )
+
+
+@router.get("/alerts/{id}/tones")
+async def alert_tones(call: Caller, id: UUID) -> Response:
+    """Apart from the page, since it takes decoding both pictures."""
+    tones = await call.darkroom.tones(await to_thread.run_sync(call.alert, id))
+    return PlainTextResponse(", ".join(tones).capitalize())
 
 
 @router.get("/takedown")

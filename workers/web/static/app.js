@@ -79,9 +79,10 @@ async function poll() {
   setTimeout(poll, POLL_MS);
 }
 
-async function keepLoaded(part) {
-  part.textContent = await request("GET", part.dataset.load).catch((error) => error.message);
-  setTimeout(keepLoaded, 5 * POLL_MS, part);
+// A text that is too slow to come with its page.
+async function load(part) {
+  part.textContent = await request("GET", part.dataset.load).catch(() => "");
+  if ("again" in part.dataset) setTimeout(load, 5 * POLL_MS, part);
 }
 
 // Messages and questions
@@ -399,5 +400,5 @@ const carried = JSON.parse(sessionStorage.getItem("toast"));
 sessionStorage.removeItem("toast");
 if (carried) toast(carried.message, carried);
 $(".tabs [aria-current]")?.scrollIntoView({ block: "nearest", inline: "center" });
-$$("[data-load]").forEach(keepLoaded);
+$$("[data-load]").forEach(load);
 setTimeout(poll, POLL_MS);
