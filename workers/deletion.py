@@ -24,11 +24,11 @@ def _delete(engine: Engine, blobs: BlobStore, ids: Collection[int]) -> None:
     retention.erase(engine, blobs, digests)
 
 
-def delete_work(engine: Engine, blobs: BlobStore, work: int) -> None:
+def delete_work(engine: Engine, blobs: BlobStore, owner: int, work: int) -> None:
     """With its fingerprint, alerts and rules, and its bytes unless another work or an image has the same."""
     _delete(engine, blobs, [work])
     with engine.begin() as connection:
-        thumbnails.drop_unused(connection)
+        thumbnails.drop_unused(connection, owner)
 
 
 def delete_owner(engine: Engine, blobs: BlobStore, owner: int) -> None:
@@ -43,7 +43,5 @@ def delete_owner(engine: Engine, blobs: BlobStore, owner: int) -> None:
             owners.delete(connection, owner)
             ids = works.of_owner(connection, owner, WORKS_STEP)
         if not ids:
-            break
+            return
         _delete(engine, blobs, ids)
-    with engine.begin() as connection:
-        thumbnails.drop_unused(connection)

@@ -156,7 +156,13 @@ CREATE TABLE logins (
     created_at timestamptz NOT NULL DEFAULT now()
 );
 
-CREATE TABLE thumbnails (sha256 text, frame integer, jpeg bytea NOT NULL, PRIMARY KEY (sha256, frame));
+CREATE TABLE thumbnails (
+    owner_id bigint REFERENCES owners ON DELETE CASCADE,
+    sha256 text,
+    frame integer,
+    jpeg bytea NOT NULL,
+    PRIMARY KEY (owner_id, sha256, frame)
+);
 ALTER TABLE thumbnails ALTER jpeg SET STORAGE EXTERNAL;
 
 -- A domain covers the site that shows the picture. A prefix covers the page, or the file wherever it is shown.
@@ -227,13 +233,13 @@ def _veiled(columns: str) -> str:
 
 def _alerts_view(name: str, source: str) -> str:
     columns = _veiled("""
-        a.id, a.state, a.site, s.url, s.page, s.first_seen, s.last_seen, a.reviewed_at, w.uuid AS work_id,
+        a.state, a.site, s.url, s.page, s.first_seen, s.last_seen, a.reviewed_at, w.uuid AS work_id,
         w.name AS work_name, w.title AS work_title, w.reference AS work_reference, i.sha256 AS image_sha256,
         m.score, m.changes, m.work_share, m.image_share, m.model
     """)
     return f"""
         CREATE VIEW reporting.{name} WITH (security_barrier) AS
-        SELECT o.name AS owner, a.raised_at, {columns}, a.rule_id IS NOT NULL AS allowed_by_rule
+        SELECT o.name AS owner, a.raised_at, a.id, {columns}, a.rule_id IS NOT NULL AS allowed_by_rule
         FROM access.owners o JOIN {source} a ON a.owner_id = o.id
         LEFT JOIN sightings s ON s.id = a.sighting_id LEFT JOIN works w ON w.id = a.work_id
         LEFT JOIN matches m ON m.id = a.match_id LEFT JOIN images i ON i.id = m.image_id;

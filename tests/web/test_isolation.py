@@ -7,8 +7,6 @@ from uuid import uuid4
 import pytest
 from fastapi.routing import iter_route_contexts
 
-from workers.store import keys
-
 OPEN = {"/readyz", "/healthz", "/metrics", "/openapi.json", "/signin", "/signout", "/static"}
 OPERATORS = {"/system", "/system/kafka"}
 CRAWLERS = {"/api/v1/images"}
@@ -39,16 +37,17 @@ def filled(path, ids):
 
 def test_every_route_needs_a_key_of_its_role(web):
     revoked = web.client("operator")
-    with web.pipeline.engine.begin() as connection:
-        keys.revoke(connection, keys.check(connection, revoked.key, "api").id)
+    web.ndr("keys", "revoke", revoked.key)
     assert len(routes(web)) > 40
+    described = web.http.get("/openapi.json").json()["paths"]
     for method, path in routes(web):
+        assert not path.startswith("/api/") or described[path][method.lower()]["security"], path
         url = path.replace("{id}", str(uuid4()))
         refusal = 401 if path.startswith("/api/") else 303
         assert web.http.request(method, url).status_code == revoked.send(method, url).status_code == refusal, path
         assert (web.crawler.send(method, url).status_code == 403) == (path not in CRAWLERS), path
         assert (web.studio.send(method, url).status_code == 403) == (path in CRAWLERS | OPERATORS), path
-    assert revoked.key not in str(web.pipeline.sql("SELECT *, encode(digest, 'escape') FROM keys"))
+    assert web.studio.key not in str(web.pipeline.sql("SELECT *, encode(digest, 'escape') FROM keys"))
 
 
 def test_another_owners_id_gets_the_answer_of_an_unknown_one(web):
@@ -169,6 +168,7 @@ def test_deleting_an_owner_leaves_nothing_of_theirs_and_all_of_the_others(web):
     private = web.register("coffee.png", by=rival)
     web.see("https://elsewhere.example/coffee.jpg", copy="coffee-tilted.jpg")
     rival("GET", f"works/{private['id']}/picture")
+    web.studio("GET", f"works/{own['works']}/picture")
     login = web.ndr("logins", "create", "--owner", "rival").stdout.split("/")[2].partition(":")[0]
 
     assert web.ndr("owners", "delete", "rival", input="n\n").exit_code == 1
@@ -178,7 +178,7 @@ def test_deleting_an_owner_leaves_nothing_of_theirs_and_all_of_the_others(web):
     for (table,) in web.pipeline.sql("SELECT tablename FROM pg_tables WHERE schemaname = 'public'"):
         rows = str(web.pipeline.sql(f"TABLE {table}"))
         assert not any(word in rows for word in (*SECRETS, private["sha256"], login)), table
-    for table in ("owners", "works", "work_fingerprints", "matches", "alerts", "outbox", "site_counts"):
+    for table in ("owners", "works", "work_fingerprints", "matches", "alerts", "outbox", "site_counts", "thumbnails"):
         assert web.pipeline.sql(f"SELECT count(*) FROM {table}") == [(1,)], table
     assert not web.pipeline.sql(f"SELECT FROM pg_roles WHERE rolname = '{login}'")
     assert not list(web.pipeline.folder.rglob(private["sha256"]))

@@ -61,7 +61,8 @@ def test_a_webhook_is_signed_retried_with_one_id_and_logged(web, site):
     assert endpoint["secret"] not in str(web.studio("GET", "notifications")) + web.studio("GET", "/settings").text
 
 
-def test_an_endpoint_that_hangs_delays_no_other(web, site):
+def test_an_endpoint_that_hangs_delays_no_other(web, site, monkeypatch):
+    monkeypatch.setattr("workers.notify.webhooks.ANSWER_SECONDS", 600)
     for number in range(5):
         hook(web.studio, site.add(f"/hangs{number}", lambda request: request.server.closing.wait()))
     alive = hook(web.studio, site.add("/alive", answer()))

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
-from uuid import UUID
 
 import click
 
@@ -159,12 +158,16 @@ def list_keys(owner: str | None, output_format: str) -> None:
 
 
 @keys.command("revoke")
-@click.argument("id", type=click.UUID)
-def revoke_key(id: UUID) -> None:
-    """End a key or a link, and sign out whoever signed in with it."""
+@click.argument("key", metavar="ID")
+def revoke_key(key: str) -> None:
+    """End a key or a link, and sign out whoever signed in with it. Give its id, or the key itself."""
     from workers.store import keys as store
+    from workers.store.schema.rights import KeyKind
 
     with transaction() as connection:
-        if not store.revoke(connection, id):
-            raise NdrError(f"There is no key {id}: `ndr keys list` shows their ids.")
+        by_secret = store.check(connection, key, KeyKind.API)
+        known = {str(each.id): each for each in store.listed(connection, None)}
+        if not (chosen := by_secret or known.get(key.strip().lower())):
+            raise NdrError("There is no such key: `ndr keys list` shows their ids.")
+        store.revoke(connection, chosen.id)
     remark("Revoked.")

@@ -30,7 +30,8 @@ def demo() -> None:
     Example:
       ndr demo
     """
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        signal.signal(number, lambda *_: sys.exit(1))
     if sys.stdout.isatty():
         _run("Stop it with Ctrl-C", lambda: None)
         return

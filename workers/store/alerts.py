@@ -27,6 +27,7 @@ class Alert:
     raised_at: datetime
     reviewed_at: datetime | None
     rule_id: UUID | None  # the rule that allows it
+    owner_id: int
     owner: str
     work_id: int
     work_uuid: UUID
@@ -61,7 +62,7 @@ class Alert:
 
 
 _ALERTS = """
-    SELECT a.id, a.state, a.raised_at, a.reviewed_at, a.rule_id, a.site, o.name AS owner, w.id AS work_id,
+    SELECT a.id, a.state, a.raised_at, a.reviewed_at, a.rule_id, a.site, a.owner_id, o.name AS owner, a.work_id,
            w.uuid AS work_uuid, w.name AS work_name, w.title AS work_title, w.reference AS work_reference,
            w.source AS work_source, w.sha256 AS work_sha256, w.state = 'removed' AS work_removed,
            i.sha256 AS image_sha256, i.width AS image_width, i.height AS image_height, s.url, s.page,

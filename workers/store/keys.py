@@ -100,8 +100,8 @@ def listed(connection: Connection, owner: int | None) -> list[Key]:
     return [Key(**row._asdict()) for row in run(connection, sql, owner=owner)]
 
 
-def revoke(connection: Connection, id: UUID) -> bool:
-    return bool(run(connection, "DELETE FROM keys WHERE id = :id", id=id).rowcount)
+def revoke(connection: Connection, id: UUID) -> None:
+    run(connection, "DELETE FROM keys WHERE id = :id", id=id)
 
 
 def revoke_all(connection: Connection, owner: int) -> None:

@@ -1,29 +1,40 @@
 """Small JPEGs of works and copies, kept so that a gallery does not decode the originals again."""
 
+from typing import NamedTuple
+
 from sqlalchemy import Connection
 
 from workers.store.database import run
 
 
-def get(connection: Connection, sha256: str, frame: int) -> bytes | None:
-    sql = "SELECT jpeg FROM thumbnails WHERE sha256 = :sha256 AND frame = :frame"
-    jpeg = run(connection, sql, sha256=sha256, frame=frame).scalar()
+class Subject(NamedTuple):
+    owner: int
+    sha256: str
+    frame: int = 0
+
+
+def get(connection: Connection, subject: Subject) -> bytes | None:
+    sql = "SELECT jpeg FROM thumbnails WHERE (owner_id, sha256, frame) = (:owner, :sha256, :frame)"
+    jpeg = run(connection, sql, **subject._asdict()).scalar()
     return jpeg and bytes(jpeg)
 
 
-def put(connection: Connection, sha256: str, frame: int, jpeg: bytes) -> None:
+def put(connection: Connection, subject: Subject, jpeg: bytes) -> None:
     sql = """
         SET LOCAL synchronous_commit = off;
-        INSERT INTO thumbnails VALUES (:sha256, :frame, :jpeg) ON CONFLICT DO NOTHING
+        INSERT INTO thumbnails SELECT id, :sha256, :frame, :jpeg FROM owners WHERE id = :owner ON CONFLICT DO NOTHING
     """
-    run(connection, sql, sha256=sha256, frame=frame, jpeg=jpeg)
+    run(connection, sql, jpeg=jpeg, **subject._asdict())
 
 
-def drop_unused(connection: Connection) -> None:
-    """Delete those that no work or match shows any more."""
+def drop_unused(connection: Connection, owner: int) -> None:
+    """Delete those that none of the owner's works or matches shows any more."""
     sql = """
         DELETE FROM thumbnails t
-        WHERE NOT EXISTS (SELECT FROM works WHERE sha256 = t.sha256)
-          AND NOT EXISTS (SELECT FROM images i JOIN matches m ON m.image_id = i.id WHERE i.sha256 = t.sha256)
+        WHERE owner_id = :owner AND NOT EXISTS (SELECT FROM works WHERE owner_id = :owner AND sha256 = t.sha256)
+          AND NOT EXISTS (
+              SELECT FROM images i JOIN matches m ON m.image_id = i.id JOIN works w ON w.id = m.work_id
+              WHERE i.sha256 = t.sha256 AND w.owner_id = :owner
+          )
     """
-    run(connection, sql)
+    run(connection, sql, owner=owner)

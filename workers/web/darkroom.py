@@ -22,9 +22,7 @@ from workers.store.alerts import Alert
 
 THUMBNAIL_SIDE, LARGE_SIDE = 480, 1280
 # The second leaves time to compile the matcher.
-PRINT_SECONDS, COMPARE_SECONDS = 30, 180
-# Pages and the stream come before previews.
-NICENESS = 5
+PRINT_SECONDS, COMPARE_SECONDS = 60, 180
 
 
 def _prepare() -> None:
@@ -33,7 +31,6 @@ def _prepare() -> None:
             parent.join()
             os._exit(1)
 
-    os.nice(NICENESS)
     threading.Thread(target=follow_parent, daemon=True).start()
 
 
@@ -89,13 +86,15 @@ class Darkroom:
         """One that is not stored, for an image that may be pruned."""
         return bytes(await self._from_blobs("scaled", sha256, 0, THUMBNAIL_SIDE, outline))
 
-    async def thumbnail(self, sha256: str, frame: int = 0) -> bytes:
+    async def picture(self, subject: thumbnails.Subject, *, large: bool) -> bytes:
         def stored(action: Callable[..., Any], *more: bytes) -> Any:
             with self._engine.begin() as connection:
-                return action(connection, sha256, frame, *more)
+                return action(connection, subject, *more)
 
+        if large:
+            return await self.large(subject.sha256, subject.frame)
         if not (jpeg := await to_thread.run_sync(stored, thumbnails.get)):
-            jpeg = await self._from_blobs("scaled", sha256, frame, THUMBNAIL_SIDE)
+            jpeg = await self._from_blobs("scaled", subject.sha256, subject.frame, THUMBNAIL_SIDE)
             await to_thread.run_sync(stored, thumbnails.put, jpeg)
         return bytes(jpeg)
 

@@ -257,9 +257,11 @@ logins = sa.Table(
     moment("created_at"),
 )
 
+# For each owner apart: one that came at once would tell that another owner has the same picture.
 thumbnails = sa.Table(
     "thumbnails",
     metadata,
+    _part_of("owner_id", "owners", primary_key=True),
     required("sha256", sa.Text, primary_key=True),
     required("frame", sa.Integer, primary_key=True),
     required("jpeg", sa.LargeBinary),

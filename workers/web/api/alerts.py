@@ -18,6 +18,7 @@ from workers.payloads import Alert
 from workers.store import alerts, inbox, owners, reviews
 from workers.store.paging import Cursor
 from workers.store.schema.rights import AlertState
+from workers.store.thumbnails import Subject
 from workers.text import printable
 from workers.web import evidence, takedown
 from workers.web.access import Call, Caller, OwnerRoute, Text, found
@@ -164,8 +165,8 @@ def review_alert(call: Caller, id: UUID, review: Review) -> AlertRecord:
 async def alert_picture(call: Caller, id: UUID, size: Size = "small") -> Jpeg:
     """The crawled image, drawn anew."""
     alert = await to_thread.run_sync(call.alert, id)
-    draw = call.darkroom.large if size == "large" else call.darkroom.thumbnail
-    return Jpeg(await draw(alert.image_sha256, alert.frame))
+    subject = Subject(alert.owner_id, alert.image_sha256, alert.frame)
+    return Jpeg(await call.darkroom.picture(subject, large=size == "large"))
 
 
 @router.get("/alerts/{id}/overlay", response_class=Jpeg)

@@ -1,10 +1,12 @@
 """What the API's routes share: paging, uploads and pictures."""
 
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from datetime import UTC, datetime
+from functools import partial, wraps
 from http import HTTPStatus
-from typing import Annotated, Any, Generic, Literal, TypeVar
+from typing import Annotated, Any, Generic, Literal, ParamSpec, TypeVar
 
+from anyio import CapacityLimiter, to_thread
 from fastapi import HTTPException, Query, Response, UploadFile
 from pydantic import AfterValidator, BaseModel, Field
 
@@ -13,9 +15,12 @@ from workers.store.paging import Page
 from workers.text import printable
 
 T = TypeVar("T")
+P = ParamSpec("P")
 
 # One request's uploads together. They wait on the disk, and are read one at a time.
 MAX_UPLOAD_BYTES = 4 * MAX_BYTES
+# Each holds a file in memory.
+UPLOADS_AT_ONCE = 4
 MAX_NAME = 1000
 
 
@@ -50,6 +55,20 @@ class Jpeg(Response):
         super().__init__(
             content, status_code, {"Cache-Control": "private, max-age=86400", "Vary": "Cookie, Authorization"}
         )
+
+
+def at_most(calls: int) -> Callable[[Callable[P, T]], Callable[P, Awaitable[T]]]:
+    """Let a blocking route run only so many times at once. The other calls wait on no thread, so pages still load."""
+    limiter = CapacityLimiter(calls)
+
+    def decorate(route: Callable[P, T]) -> Callable[P, Awaitable[T]]:
+        @wraps(route)
+        async def limited(*arguments: P.args, **named: P.kwargs) -> T:
+            return await to_thread.run_sync(partial(route, *arguments, **named), limiter=limiter)
+
+        return limited
+
+    return decorate
 
 
 def attachment(name: str) -> dict[str, str]:

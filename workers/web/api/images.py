@@ -5,7 +5,6 @@ from datetime import UTC, datetime
 from http import HTTPStatus
 from typing import Annotated
 
-from anyio import CapacityLimiter, to_thread
 from fastapi import APIRouter, Form, UploadFile
 from pydantic import BaseModel, Field
 
@@ -17,8 +16,8 @@ from workers.records import Arrival, Sighting
 from workers.store import inbox
 from workers.stream.messages import read_time
 from workers.text import storable_url
-from workers.web.access import Call, Caller, CrawlerRoute, OwnerRoute
-from workers.web.api.common import MAX_UPLOAD_BYTES, Limit, require_within
+from workers.web.access import Caller, CrawlerRoute, OwnerRoute
+from workers.web.api.common import MAX_UPLOAD_BYTES, UPLOADS_AT_ONCE, Limit, at_most, require_within
 
 crawler_router = APIRouter(tags=["images"], route_class=CrawlerRoute)
 router = APIRouter(tags=["images"], route_class=OwnerRoute)
@@ -26,8 +25,6 @@ router = APIRouter(tags=["images"], route_class=OwnerRoute)
 SIGHTINGS_SHOWN = 10
 # Room for two pictures and the form around them.
 MAX_QUERY_BYTES = 3 * lookup.MAX_BYTES
-# Searches that wait for the workers at one time. The others wait their turn, on no thread.
-_SEARCHES = CapacityLimiter(4)
 
 
 class Accepted(BaseModel):
@@ -52,6 +49,7 @@ class Comparison(BaseModel):
 
 
 @crawler_router.post("/images", status_code=HTTPStatus.ACCEPTED, max_body_size=MAX_UPLOAD_BYTES)
+@at_most(UPLOADS_AT_ONCE)
 def submit_image(
     call: Caller,
     url: Annotated[str, Form(description="Where the image was found.")],
@@ -70,7 +68,11 @@ def submit_image(
     return Accepted(url=url)
 
 
-def _search(call: Call, file: UploadFile, limit: int) -> Search:
+@router.post("/search", max_body_size=MAX_QUERY_BYTES)
+@at_most(UPLOADS_AT_ONCE)
+def search_archive(call: Caller, file: UploadFile, limit: Limit = 100) -> Search:
+    """Find copies of a picture among all crawled images. It is not stored, and nobody's works are searched."""
+    require_within(file, lookup.MAX_BYTES)
     found = lookup.search_archive(call.engine, file.file.read())
     hits = found.hits[:limit]
     with call.engine.connect() as connection:
@@ -81,13 +83,6 @@ def _search(call: Call, file: UploadFile, limit: int) -> Search:
         if hit.image_id in kept
     ]
     return Search(items=items, complete=found.complete and len(hits) == len(found.hits))
-
-
-@router.post("/search", max_body_size=MAX_QUERY_BYTES)
-async def search_archive(call: Caller, file: UploadFile, limit: Limit = 100) -> Search:
-    """Find copies of a picture among all crawled images. It is not stored, and nobody's works are searched."""
-    require_within(file, lookup.MAX_BYTES)
-    return await to_thread.run_sync(_search, call, file, limit, limiter=_SEARCHES)
 
 
 @router.post("/compare", max_body_size=MAX_QUERY_BYTES)

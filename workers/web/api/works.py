@@ -17,14 +17,17 @@ from workers.details import Details, details
 from workers.records import Original
 from workers.store import catalog, works
 from workers.store.paging import Cursor
+from workers.store.thumbnails import Subject
 from workers.web.access import Caller, OwnerRoute, Text
 from workers.web.api.common import (
     MAX_UPLOAD_BYTES,
+    UPLOADS_AT_ONCE,
     Jpeg,
     Limit,
     Listing,
     Size,
     Strict,
+    at_most,
     listing,
     path_of,
     require_within,
@@ -96,6 +99,7 @@ def _chunks(files: list[UploadFile], described: list[Details]) -> Iterator[list[
 
 
 @router.post("", status_code=HTTPStatus.CREATED, max_body_size=MAX_UPLOAD_BYTES)
+@at_most(UPLOADS_AT_ONCE)
 def register_works(
     call: Caller,
     files: Annotated[list[UploadFile], File(alias="file", description="Repeat it for up to 1,000 pictures.")],
@@ -120,6 +124,7 @@ def register_works(
 
 
 @router.post("/manifest", max_body_size=2 * manifest.MAX_BYTES)
+@at_most(2)
 def apply_manifest(call: Caller, file: UploadFile) -> Imported:
     """Give registered works the titles, references and tags of a CSV manifest, by their files' names."""
     owner, _ = call.one_owner()
@@ -171,10 +176,11 @@ def change_work(call: Caller, id: UUID, change: Change) -> Work:
 @router.delete("/{id}", status_code=HTTPStatus.NO_CONTENT)
 def delete_work(call: Caller, id: UUID) -> None:
     """For good, with its alerts and their history. To keep those, pause it."""
-    deletion.delete_work(call.engine, call.blobs, call.work(id).number)
+    work = call.work(id)
+    deletion.delete_work(call.engine, call.blobs, work.owner_id, work.number)
 
 
 @router.get("/{id}/picture", response_class=Jpeg)
 async def work_picture(call: Caller, id: UUID, size: Size = "small") -> Jpeg:
     work = await to_thread.run_sync(call.work, id)
-    return Jpeg(await (call.darkroom.large if size == "large" else call.darkroom.thumbnail)(work.sha256))
+    return Jpeg(await call.darkroom.picture(Subject(work.owner_id, work.sha256), large=size == "large"))

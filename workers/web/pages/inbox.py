@@ -8,7 +8,7 @@ from anyio import to_thread
 from fastapi import APIRouter, Depends, Query, Response
 from fastapi.responses import PlainTextResponse
 
-from workers.store import inbox, owners
+from workers.store import inbox
 from workers.store.paging import Cursor
 from workers.store.schema.rights import AlertState
 from workers.web import takedown
@@ -78,7 +78,7 @@ def alert_page(call: Caller, id: UUID, chosen: Listed) -> Response:
     alert = call.alert(id)
     here = Cursor(alert.raised_at, alert.id)
     with call.engine.connect() as connection:
-        same_site = replace(chosen, owner=owners.find(connection, alert.owner), site=alert.site, work=None)
+        same_site = replace(chosen, owner=alert.owner_id, site=alert.site, work=None)
         values = {
             "older": inbox.places(connection, chosen, 1, here),
             "newer": inbox.places(connection, chosen, 1, here, oldest_first=True),
