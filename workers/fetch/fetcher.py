@@ -58,10 +58,12 @@ class _Queue:
         claim = partial(
             fetches.claim, connection, self._id, per_host=self._settings.fetch_per_host, shunned=self._shunned
         )
-        with connection.begin():
-            if now >= self._sweep_at:
+        if now >= self._sweep_at:
+            metrics.flush(self._engine)
+            with connection.begin():
                 fetches.sweep(connection, self._id)
-                self._sweep_at = now + SWEEP_SECONDS
+            self._sweep_at = now + SWEEP_SECONDS
+        with connection.begin():
             if jobs.backlog(connection, self._settings.max_backlog) >= self._settings.max_backlog:
                 return []
             claimed = claim(after=self._last_host, count=count)
@@ -81,10 +83,10 @@ class _Queue:
             with self._engine.connect() as connection:
                 sightings = fetches.sightings_at(connection, by_url)
             arrivals = [Arrival(content=by_url[sighting.url], sighting=sighting) for sighting in sightings.values()]
-            metrics.count(metrics.FETCHED, len(chunk), "stored")
             intake.admit(self._engine, self._blobs, arrivals)
             with self._engine.begin() as connection:
                 fetches.finish(connection, sightings)
+            metrics.count(metrics.FETCHED, len(chunk), "stored")
 
     def set_back(self, failures: Sequence[tuple[Fetch, Failure]]) -> None:
         setbacks = {fetch.id: setback(fetch, failure) for fetch, failure in failures}
@@ -93,10 +95,8 @@ class _Queue:
         for fetch, failure in failures:
             metrics.count(metrics.FETCHED, 1, "retried" if setbacks[fetch.id].pause else "failed")
             if failure.status == HTTPStatus.TOO_MANY_REQUESTS or failure.retry_after:
-                self._shunned[fetch.host] = time.monotonic() + min(
-                    failure.retry_after or SHUN_SECONDS, MAX_SHUN_SECONDS
-                )
-        metrics.flush(self._engine)
+                pause = min(failure.retry_after or SHUN_SECONDS, MAX_SHUN_SECONDS)
+                self._shunned[fetch.host] = time.monotonic() + pause
 
 
 async def _work(settings: Settings, queue: _Queue, presence: Presence, stop: threading.Event) -> None:
@@ -130,10 +130,8 @@ async def _work(settings: Settings, queue: _Queue, presence: Presence, stop: thr
                             await in_thread(queue.set_back, failures)
                     for fetch in await in_thread(queue.claim, SLOTS - len(running)):
                         file = SpooledTemporaryFile(MEMORY_BYTES, dir=spool)  # noqa: SIM115
-                        running[asyncio.create_task(download(client, fetch, file, settings.fetch_max_bytes))] = (
-                            fetch,
-                            file,
-                        )
+                        task = asyncio.create_task(download(client, fetch, file, settings.fetch_max_bytes))
+                        running[task] = fetch, file
             finally:
                 for task, (_, file) in running.items():
                     task.cancel()

@@ -44,9 +44,7 @@ def find(paths: Sequence[Path]) -> list[Path]:
         found.update(dict.fromkeys(sorted(filter(is_input, files_below(path))) if is_folder else [path]))
     if not found:
         where = ", ".join(map(str, paths))
-        raise NdrError(
-            f"There are no pictures or WARC files in {where}: check the path, or name a list of URLs itself."
-        )
+        raise NdrError(f"There are no pictures or WARC files in {where}: check the path, or name the list of URLs.")
     return list(found)
 
 
@@ -75,7 +73,9 @@ def _read(path: Path, archives: Archives) -> Iterator[Arrival | Skipped]:
             head = zlib.decompressobj(wbits=zlib.MAX_WBITS | 16).decompress(head, HEAD_BYTES)
 
     name = path.name.lower().removesuffix(".gz")
-    pictorial = starts_like_picture(head) and (is_pipe or holds_picture(path))  # A list may start with "BMW".
+    pictorial = starts_like_picture(head)
+    if pictorial and name.endswith(LIST_SUFFIXES) and not is_pipe:
+        pictorial = holds_picture(path)  # A list may start with "BMW".
     if head.lstrip().startswith(b"WARC/") or (name.endswith(".warc") and not pictorial):
         yield from archives.read(str(path), opener)
     elif name.endswith(UNREAD_LIST_SUFFIXES) and not pictorial:

@@ -70,9 +70,7 @@ class Bridge:
                 saved = offsets.saved(connection, self._settings.kafka_group, self._settings.crawl_topic)
             for each, offset in committed.items():
                 if (behind := offset - saved.get(each.partition, offset)) > 0:
-                    log.warning(
-                        "The database lacks %s messages of partition %s: reading them again.", behind, each.partition
-                    )
+                    log.warning("The database is %s behind in partition %s: reading again.", behind, each.partition)
                     self._consumer.seek(each, offset - behind)
                     rewound.add(each)
                     self._uncommitted = True

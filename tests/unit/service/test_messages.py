@@ -8,6 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from workers.blobs import BlobStore
+from workers.outbound import check_url
 from workers.records import Arrival, Blob, Sighting
 from workers.stream.messages import BadMessage, decode_crawl, encode_crawl
 
@@ -128,3 +129,16 @@ def test_any_message_is_refused_or_fit_to_store(read, fields):
     with suppress(BadMessage):
         sighting = read(json.dumps({"url": "u", "image": IMAGE, **fields})).sighting
         assert b"\0" not in f"{sighting.url}{sighting.page}".encode()
+
+
+PIECES = st.sampled_from([*":/@[].%#?\\ -0\xad\u2100", "::1", "xn--", "a" * 300, "99999"]) | st.characters()
+
+
+@settings(deadline=None, derandomize=True, max_examples=500)
+@given(st.lists(PIECES, max_size=8).map("".join))
+def test_any_url_alone_is_refused_or_fit_to_queue(read, rest):
+    """Nothing is requested here."""
+    with suppress(BadMessage):
+        host = check_url(read(json.dumps({"url": f"http://{rest}"})).sighting.url)
+        assert 0 < len(host.encode()) < 1000
+        assert "\0" not in host
