@@ -60,6 +60,10 @@ UP = Metric("ndr_service_up", "gauge", "1 if the database or Kafka answered this
 
 ALL = [value for value in list(globals().values()) if isinstance(value, Metric)]
 
+# From these an owner could count the other owners' works, alerts and searches, so only an operator's key shows them.
+PRIVATE = (WORKS, ALERTS, OUTBOX)
+PRIVATE_LABELS = ("describe", "search", "lookup", "recheck", "load")
+
 _lock = threading.Lock()
 _unsaved: defaultdict[tuple[str, str], float] = defaultdict(float)
 

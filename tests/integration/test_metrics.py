@@ -15,9 +15,9 @@ from workers.web.prometheus import Exporter
 CAT, COPY = "chelsea.png", "cat-grey.jpg"
 
 
-def scrape(engine, **settings):
+def scrape(engine, private=True, **settings):
     """Each sample, by its name and its label's value."""
-    families = text_string_to_metric_families(Exporter(Settings(**settings), engine).text().decode())
+    families = text_string_to_metric_families(Exporter(Settings(**settings), engine).text(private=private).decode())
     return {" ".join([each.name, *each.labels.values()]): each.value for family in families for each in family.samples}
 
 
@@ -72,6 +72,17 @@ def test_an_outage_is_a_reading_and_loses_no_count(engine, absent_database):
     metrics.flush(absent_database)
     metrics.flush(engine)
     assert scrape(engine)["ndr_stage_items_total fetch"] == before + 7
+
+
+def test_without_a_key_nothing_tells_of_owners(pipeline):
+    metrics.flush(pipeline.engine)
+    before = scrape(pipeline.engine, private=False)
+    pipeline.register(CAT)
+    pipeline.drain()
+    after = scrape(pipeline.engine, private=False)
+    changed = {name.split()[-1] for name in after if after[name] != before[name]}
+    assert changed <= {"store", "index"}  # These count batches of any kind.
+    assert {"ndr_backlog", "ndr_outbox_age_seconds kafka", "ndr_stage_seconds_total match"} <= after.keys()
 
 
 def test_the_docs_list_every_metric():

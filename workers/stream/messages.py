@@ -126,8 +126,16 @@ def alert_fields(alert: Alert) -> dict[str, Any]:
         "state": alert.state,
         "raised_at": _iso(alert.raised_at),
         "owner": alert.owner,
-        "work": {"id": alert.work_id, "name": alert.work_name, "sha256": alert.work_sha256},
+        "work": {
+            "id": alert.work_id,
+            "uuid": str(alert.work_uuid),
+            "name": alert.work_name,
+            "title": alert.work_title,
+            "reference": alert.work_reference,
+            "sha256": alert.work_sha256,
+        },
         "image": {"sha256": alert.image_sha256, "width": alert.image_width, "height": alert.image_height},
+        "site": alert.site,
         "url": alert.url,
         "page": alert.page,
         "seen_at": _iso(alert.seen_at),
@@ -138,6 +146,7 @@ def alert_fields(alert: Alert) -> dict[str, Any]:
         "image_share": round(alert.image_share, 3),
         "mirrored": alert.mirrored,
         "changes": alert.changes,
+        "frame": alert.frame,
         "model": alert.model,
     }
 

@@ -1,4 +1,6 @@
-"""What machines ask of the monitor: whether it lives, whether it is ready, and its metrics. None needs a login."""
+"""What machines ask of the monitor: whether it lives, whether it is ready, and its metrics."""
+
+from contextlib import suppress
 
 from fastapi import APIRouter, Request
 from fastapi.responses import JSONResponse, Response
@@ -8,6 +10,7 @@ from sqlalchemy import Engine, exc
 from workers.settings import Settings
 from workers.store import deliveries, fetches
 from workers.store.presence import Role, running
+from workers.web.access import is_operator
 from workers.web.prometheus import Exporter
 
 router = APIRouter()
@@ -43,8 +46,10 @@ async def healthz() -> JSONResponse:
 
 @router.get("/metrics", response_class=Response)
 def metrics(request: Request) -> Response:
-    """The metrics of the whole monitor, for Prometheus."""
-    state = request.app.state
+    """The metrics of the whole monitor, for Prometheus. Those that tell of owners need an operator's key."""
+    state, private = request.app.state, False
+    with suppress(exc.DBAPIError):  # The outage is itself a reading.
+        private = is_operator(request)
     if not hasattr(state, "exporter"):
         state.exporter = Exporter(state.settings, state.engine)
-    return Response(state.exporter.text(), media_type=CONTENT_TYPE_PLAIN_0_0_4)
+    return Response(state.exporter.text(private=private), media_type=CONTENT_TYPE_PLAIN_0_0_4)

@@ -26,15 +26,16 @@ _LABELS: dict[str | None, list[str]] = {"stage": list(Stage), "outcome": ["store
 
 
 class _Scrape:
-    def __init__(self, readings: Readings) -> None:
-        self._readings = readings
+    def __init__(self, readings: Readings, private: bool) -> None:
+        self._readings, self._private = readings, private
 
     def collect(self) -> Iterator[Family]:
         for metric in metrics.ALL:
             kind = CounterMetricFamily if metric.kind == "counter" else GaugeMetricFamily
             family = kind(metric.name, metric.meaning, labels=[metric.label] if metric.label else [])
             for label, value in self._readings.get(metric, {}).items():
-                family.add_metric([label], value)
+                if self._private or not (metric in metrics.PRIVATE or label in metrics.PRIVATE_LABELS):
+                    family.add_metric([label], value)
             yield family
 
 
@@ -44,7 +45,7 @@ class Exporter:
         self._lag: Future[int] | None = None
         self._lock = threading.Lock()
 
-    def text(self) -> bytes:
+    def text(self, *, private: bool) -> bytes:
         readings: Readings = {}
         up = {"database": 0}
         with self._lock:  # However many ask, they take one connection.
@@ -61,7 +62,7 @@ class Exporter:
         if up["database"]:
             pending = sum(count for kind, count in readings[metrics.PENDING].items() if kind != "fetch")
             readings[metrics.BACKLOG] = {"": pending + unread}
-        return generate_latest(_Scrape(readings | {metrics.UP: up}))
+        return generate_latest(_Scrape(readings | {metrics.UP: up}, private))
 
     def _ask_kafka(self) -> Future[int]:
         """A question that is still open serves this scrape too."""
