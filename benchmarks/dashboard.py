@@ -33,6 +33,10 @@ from workers.web.probe import free_port
 
 GRAFANA = Path(__file__).parents[1] / "deploy/grafana/dashboards/ndr.json"
 OWNERS, TARGET_MS = 100, 200
+ANALYSTS = {
+    "SQL: an alert by its id": "SELECT * FROM alerts WHERE id = (SELECT id FROM latest_alerts LIMIT 1)",
+    "SQL: a day by site": "SELECT site, count(*) FROM alerts WHERE raised_at > now() - interval '1d' GROUP BY 1",
+}
 
 # Each alert has a sighting of its own, and every four share an image and a match. The year's alerts are in time order.
 FILL = """
@@ -135,8 +139,9 @@ def measure(engine: Engine, port: int, repeats: int) -> dict[str, dict[str, floa
                 table.setdefault(path, {})[who] = _milliseconds(partial(_get, port, key, path), repeats)
         names = [f"owner {number}" for number in ([owner] if owner else range(1, OWNERS + 1))]
         with open_engine(engine.url.set(username=f"reader_{who}", password=key)) as reader, reader.connect() as sql:
-            for title, query in grafana_queries(names).items():
-                table.setdefault(f"Grafana: {title}", {})[who] = _milliseconds(partial(run, sql, query), repeats)
+            queries = {f"Grafana: {title}": query for title, query in grafana_queries(names).items()}
+            for title, query in (queries | ANALYSTS).items():
+                table.setdefault(title, {})[who] = _milliseconds(partial(run, sql, query), repeats)
     return table
 
 

@@ -32,7 +32,7 @@ def parse(typed: str) -> Pattern:
             raise ValueError
         hosts = _spellings(re.sub(r"^(\*?\.|www\.)|\.$", "", url.hostname or ""))
     except ValueError:
-        raise NdrError(f"{printable(typed)!r} is neither a domain nor a URL: {_ADVICE}") from None
+        raise NdrError(f"{typed!r} is neither a domain nor a URL: {_ADVICE}") from None
     path = url.path.removesuffix("*") + (f"?{url.query}" if url.query else "")
     if not path:
         return Pattern(text=hosts[0], hosts=hosts, paths=None)

@@ -53,7 +53,7 @@ def test_alerts_are_filtered_and_paged_while_others_arrive(web):
         return "".join(alert["url"].rpartition("/")[2][0] for alert in web.studio.alerts(**filters))
 
     assert numbers(site="site0.example") == "024"
-    assert numbers(site="cdn.example") == "c"
+    assert numbers(site="cdn.example", until="9999-12-31T23:59:59-23:00") == "c"
     assert numbers(work=cat["id"], site="site0.example", state="new") == "24"
     assert numbers(state=["ignored", "new", "new"], order="newest") == "c43210"
     assert numbers(since=everything[1]["raised_at"], until=everything[3]["raised_at"]) == "123"

@@ -1,6 +1,5 @@
 """The dashboard in Chromium. Any script error, blocked load or request to another host fails a test."""
 
-import base64
 import shutil
 import zipfile
 
@@ -15,13 +14,6 @@ pytestmark = pytest.mark.skipif(not shutil.which("chromium"), reason="needs Chro
 
 QUIET = "--disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-component-update"
 MARKUP = "\"'><h6 id=injected>{{7+7}}"
-DROP = """files => {
-    const dataTransfer = new DataTransfer();
-    for (const [name, data] of files) {
-        dataTransfer.items.add(new File([Uint8Array.from(atob(data), letter => letter.charCodeAt(0))], name));
-    }
-    document.querySelector("#drop").dispatchEvent(new DragEvent("drop", {dataTransfer, bubbles: true}));
-}"""
 PICTURES_SHOWN = """() => [...document.images].every(
     image => image.naturalWidth || !image.checkVisibility() || image.getBoundingClientRect().top > innerHeight)"""
 
@@ -60,13 +52,24 @@ def sign_in(page, client, path="/"):
     page.wait_for_url(path)
 
 
-def test_a_photographer_registers_reviews_and_drafts_a_notice(web, page):
+def drop(page, *paths):
+    """As from a file manager, which a script's own event cannot imitate for a folder."""
+    tools = page.context.new_cdp_session(page)
+    data = {"items": [], "files": list(map(str, paths)), "dragOperationsMask": 1}
+    for step in ("dragEnter", "dragOver", "drop"):
+        tools.send("Input.dispatchDragEvent", {"type": step, "x": 600, "y": 400, "data": data})
+
+
+def test_a_photographer_registers_reviews_and_drafts_a_notice(web, page, tmp_path):
     rows, toast = page.locator("[data-row]"), page.locator("#toast")
     sign_in(page, web.studio)
     page.get_by_role("link", name="Add works").click()
     page.wait_for_url("/works")
-    files = [web.work_file(), web.work_file("coffee.png"), ("list.csv", b"File;Title\nchelsea.png;Cat\ngone.png;X")]
-    page.evaluate(DROP, [(name, base64.b64encode(data).decode()) for name, data in files])
+    (tmp_path / "shoot" / "day 1").mkdir(parents=True)
+    files = [web.work_file(called="shoot/day 1/chelsea.png"), web.work_file("coffee.png"), ("shoot/.DS_Store", b"?")]
+    for name, data in [*files, ("shoot/list.csv", b"File;Title\nchelsea.png;Cat\ngone.png;X")]:
+        (tmp_path / name).write_bytes(data)
+    drop(page, tmp_path / "shoot", tmp_path / "coffee.png")
     expect(page.locator(".upload")).to_contain_text("Added 2 works, 1 labelled from the CSV.")
     expect(page.locator(".upload")).to_contain_text("Line 3: there is no picture gone.png")
     assert page.locator("progress").evaluate("bar => bar.position") == pytest.approx(1)
@@ -131,6 +134,39 @@ def test_a_photographer_registers_reviews_and_drafts_a_notice(web, page):
     page.wait_for_url("/signin")
     page.goto("/inbox")
     expect(page.get_by_label("Your key")).to_be_visible()
+
+
+def test_all_pages_of_a_list_are_reviewed_at_once_and_the_forms_save(web, page, monkeypatch):
+    monkeypatch.setattr("workers.web.pages.inbox.ALERTS_SHOWN", 2)
+    work, toast = web.register(), page.locator("#toast")
+    for number in range(5):
+        web.see(f"https://shop.example/{number}")
+    sign_in(page, web.studio, "/inbox?site=shop.example")
+    page.keyboard.press("a")
+    page.get_by_role("button", name="Select all 5").click()
+    page.get_by_role("button", name="Not a match").click()
+    page.get_by_role("button", name="Confirm").click()
+    expect(page.get_by_text("All caught up")).to_be_visible()
+    assert list(web.studio.states().values()) == ["not_a_match"] * 5
+
+    page.goto("/settings")
+    page.get_by_label("URL", exact=True).fill("https://hooks.example/ndr")
+    page.get_by_role("button", name="Add the webhook").click()
+    expect(page.locator("#secret")).to_contain_text("whsec_")
+    page.get_by_label("Address", exact=True).fill("me@studio.example")
+    page.get_by_role("button", name="Add the digest").click()
+    expect(page.locator("#endpoints")).to_contain_text("Digest, at most once in 1 day")
+
+    page.goto(f"/works/{work['id']}")
+    page.get_by_label("Tags, with commas").fill("pets, close-up")
+    page.get_by_role("button", name="Save").click()
+    expect(toast).to_contain_text("Saved.")
+    page.get_by_role("button", name="Pause").click()
+    expect(page.get_by_role("button", name="Resume")).to_be_visible()
+    assert web.studio("GET", "works?state=paused")["items"][0]["tags"] == ["pets", "close-up"]
+    page.get_by_role("button", name="Delete").click()
+    page.get_by_role("button", name="Confirm").click()
+    expect(page.get_by_text("No works yet")).to_be_visible()
 
 
 def test_every_page_keeps_text_as_text_and_fits_a_phone(web, page):

@@ -21,7 +21,7 @@ from workers.store.alerts import Alert
 from workers.store.endpoints import Endpoint
 from workers.store.schema.rights import DeliveryState
 from workers.templating import environment
-from workers.text import counted, first_line, printable
+from workers.text import counted, first_line
 
 log = logging.getLogger(__name__)
 
@@ -37,7 +37,7 @@ def checked_address(typed: str) -> str:
     try:
         return Address(addr_spec=typed.strip()).addr_spec
     except Exception:  # The parser raises many kinds of error.
-        raise NdrError(f"{printable(typed)!r} is not an email address: write one, like name@example.com.") from None
+        raise NdrError(f"{typed!r} is not an email address: write one, like name@example.com.") from None
 
 
 def _compose(settings: Settings, endpoint: Endpoint, alerts: Sequence[Alert]) -> EmailMessage:

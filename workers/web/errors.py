@@ -26,7 +26,7 @@ def _explained(error: Exception) -> tuple[int, str]:
         return error.status_code, error.detail
     if isinstance(error, RequestValidationError):
         fault = error.errors()[0]
-        where = ".".join(map(str, fault["loc"][1:])) or "The request"
+        where = ".".join(part for part in fault["loc"][1:] if isinstance(part, str)) or "The request"
         return HTTPStatus.UNPROCESSABLE_ENTITY, f"{where}: {fault['msg'].removeprefix('Value error, ')}."
     if isinstance(error, NoAnswer):
         return HTTPStatus.SERVICE_UNAVAILABLE, str(error)

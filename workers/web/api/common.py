@@ -22,10 +22,12 @@ MAX_UPLOAD_BYTES = 4 * MAX_BYTES
 # Each holds a file in memory.
 UPLOADS_AT_ONCE = 4
 MAX_NAME = 1000
+_EARLIEST, _LATEST = datetime(1900, 1, 1, tzinfo=UTC), datetime(9999, 1, 1, tzinfo=UTC)
 
 
 def _in_utc(time: datetime) -> datetime:
-    return time if time.tzinfo else time.replace(tzinfo=UTC)
+    """9999-12-31 often stands for never, and would overflow in another zone."""
+    return min(max(time if time.tzinfo else time.replace(tzinfo=UTC), _EARLIEST), _LATEST).astimezone(UTC)
 
 
 Time = Annotated[datetime, AfterValidator(_in_utc)]
