@@ -53,6 +53,13 @@ class _Channel(kombu_pgmq.Channel):  # type: ignore[misc]
             connection.execute("SELECT pgmq.acquire_queue_lock(%s)", [f"{QUEUE}_notify"])
             super()._maybe_enable_notify(queue, queue_name)
 
+    # As with Redis below, reading a task takes it out of the queue, and acknowledging it cannot fail.
+    def _receive_messages(self, queue: str, qty: int = 1, **_: object) -> Any:
+        return super()._receive_messages(queue, qty, no_ack=True)
+
+    def basic_ack(self, delivery_tag: str, multiple: bool = False) -> None:
+        self.qos.ack(delivery_tag)
+
 
 class Transport(kombu_pgmq.Transport):  # type: ignore[misc]
     Channel = _Channel
@@ -122,6 +129,10 @@ def celery_app(settings: Settings, *, consuming: bool) -> Iterator[Celery]:
                 "wait_time_seconds": 0,
                 "polling_interval": POLL_SECONDS,
             }
+        elif url.startswith("redis"):
+            # Celery only logs an acknowledgement that fails in an outage. Its task would then fill the worker's one
+            # place for good, and the worker would take no more. The sweep sends lost tasks again, so none is needed.
+            app.conf.broker_transport_options = {"ack_emulation": False}
         yield app
 
 

@@ -87,5 +87,6 @@ def queue_rechecks(connection: Connection, versions: Mapping[int, int], since: d
         WHERE position = ANY (:positions) AND watchlist_version < needed.version
     """
     if versions:
+        ledger.lock(connection)  # Or this could deadlock with one who deletes these works and their jobs.
         ids = run(connection, sql, positions=list(versions), versions=list(versions.values())).scalars().all()
         jobs.add(connection, JobKind.RECHECK, ids, since)
