@@ -276,7 +276,7 @@ def watchlist_run(fleet, bulk, total):
 
 def own_memory(process):
     """MiB that are not pages of files, which all processes share and the kernel can drop."""
-    memory = process.memory_info()
+    memory = process.memory_info()  # It fails if the process has been replaced.
     return (memory.rss - memory.shared) >> 20
 
 
@@ -285,17 +285,19 @@ def memory_run(fleet, images):
     fleet.settle()
     processes = [*playing("worker", fleet.process), *playing("indexer", fleet.process)]
     print(f"Memory in MiB, with {CHURN_WORKS} works replaced after every {CHURN_IMAGES:,} images")
-    print(f"{'images':>8} {'files':>6}  each worker, and the indexer", flush=True)
-    churned = []
-    for done in range(CHURN_IMAGES, images + 1, CHURN_IMAGES):
-        until(fleet.has_room)
-        fleet.see(CHURN_IMAGES)
-        churned += fleet.register(fleet.synthesise(CHURN_WORKS), "synthesised")
-        fleet.remove(churned[: -5 * CHURN_WORKS])
-        del churned[: -5 * CHURN_WORKS]
-        if done % max(CHURN_IMAGES, images // 10) < CHURN_IMAGES:
-            sizes = " ".join(f"{own_memory(process):5}" for process in processes)  # It fails if one was restarted.
-            print(f"{done:8,} {len(fleet.files()):6} {sizes}", flush=True)
+    print(f"{'images':>8}  the median and the peak of each worker, and of the indexer", flush=True)
+    churned, readings = [], []
+    with meanwhile(lambda: readings.append([own_memory(process) for process in processes])):
+        for done in range(CHURN_IMAGES, images + 1, CHURN_IMAGES):
+            until(fleet.has_room)
+            fleet.see(CHURN_IMAGES)
+            churned += fleet.register(fleet.synthesise(CHURN_WORKS), "synthesised")
+            fleet.remove(churned[: -5 * CHURN_WORKS])
+            del churned[: -5 * CHURN_WORKS]
+            if done % max(CHURN_IMAGES, images // 10) < CHURN_IMAGES:
+                sizes = (f"{statistics.median(each):7.0f} {max(each):4}" for each in zip(*readings, strict=True))
+                print(f"{done:8,}", *sizes, flush=True)
+                readings.clear()
     fleet.settle()
     print(f"{fleet.ask('SELECT count(*) FROM image_fingerprints'):,} images are archived.")
 

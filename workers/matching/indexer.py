@@ -23,6 +23,7 @@ from ndr_core import Model, Segment
 from ndr_core.errors import NdrError
 from ndr_core.runtime import single_threaded
 from workers.matching import compaction, segment_files
+from workers.matching.memory import give_back_freed
 from workers.matching.segment_files import Cover, SegmentFile
 from workers.matching.shelf import MOST_BUILT, discard, open_or_discard
 from workers.settings import Settings
@@ -172,6 +173,7 @@ class Indexer:
         if size > self._room():
             raise OSError(errno.ENOSPC, "The disk of the local index is full: free some space", str(self._root))
         segment_files.publish(folder, self._drafts, span, write)
+        give_back_freed()
 
 
 def _piece(file: SegmentFile, dead: int) -> compaction.Piece:

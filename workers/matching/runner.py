@@ -15,6 +15,7 @@ from ndr_core.errors import UnreadablePicture
 from workers import metrics
 from workers.blobs import BlobStore
 from workers.matching.batches import Batch, give_back, problem
+from workers.matching.memory import give_back_freed
 from workers.matching.shelf import Shelf
 from workers.metrics import Stage
 from workers.records import Finding
@@ -84,6 +85,8 @@ class Runner:
             JobKind.LOOKUP: self._look_in_shard if batch.shard else self._begin_lookup,
         }
         steps[batch.kind](batch)
+        if batch.kind not in jobs.OF_IMAGES:
+            give_back_freed()
 
     def _shard(self, shard: int) -> Shelf:
         held = self._shards.pop(shard, None)
