@@ -158,6 +158,13 @@ class Chaos:
         totals = self._ask(reports.totals)
         return totals and totals["sightings"] >= self.sent and totals["pending"] == totals["unsent_alerts"] == 0
 
+    def _settle(self):
+        """Wait for as long as anything moves."""
+        while not self._settled():
+            before = self._ask(reports.totals)
+            time.sleep(MOST_DELAY_SECONDS)
+            eventually(lambda before=before: self._ask(reports.totals) not in (None, before) or self._settled())
+
     def _strike(self, names, report):
         self._await_work()
         for name in names:
@@ -168,7 +175,7 @@ class Chaos:
     def register(self, works, faults=(), report=print):
         self.first("register", *works, "--owner", "studio")
         self._strike(faults, report)
-        eventually(self._settled)
+        self._settle()
 
     def stream(self, contents, rounds, report=print):
         """Publish the images in as many parts as there are rounds, and strike each round's faults during its part."""
@@ -187,7 +194,7 @@ class Chaos:
         return [names[start : start + together] for start in range(0, len(names), together)]
 
     def outcome(self):
-        eventually(self._settled)
+        self._settle()
         self.kafka.server.await_listening()
         stored = eventually(lambda: self._ask(lambda c: [[(a.url, a.work_name, str(a.id)) for a in alerts.listed(c)]]))
         messages = [json.loads(record.value) for record in self.kafka.read(self.settings.alerts_topic)]
