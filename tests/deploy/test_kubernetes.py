@@ -56,10 +56,14 @@ def backlog(objects, port):
     (trigger,) = only(objects, "ScaledObject")["spec"]["triggers"]
     url, service = urlsplit(trigger["metadata"]["url"]), only(objects, "Service")
     assert url.netloc == "{name}.{namespace}.svc:{port}".format(**service["spec"]["ports"][0] | service["metadata"])
+    return scrape(port, url.path, Host=url.netloc)[trigger["metadata"]["valueLocation"]]
+
+
+def scrape(port, path, **headers):
     with closing(HTTPConnection("127.0.0.1", port, 60)) as connection:
-        connection.request("GET", url.path, headers={"Host": url.netloc})
+        connection.request("GET", path, headers=headers)
         families = text_string_to_metric_families(connection.getresponse().read().decode())
-        return next(each.samples[0].value for each in families if each.name == trigger["metadata"]["valueLocation"])
+        return {each.name: each.samples[0].value for each in families if each.samples}
 
 
 def test_its_commands_make_a_monitor_with_s3_and_a_secured_kafka(
@@ -98,6 +102,9 @@ def test_its_commands_make_a_monitor_with_s3_and_a_secured_kafka(
         web("status", "--wait")
         web("register", samples.works, "--owner", "studio", "--wait")
         assert web.alerts() == sorted(samples.copies.items())
-        assert backlog(objects, web.port) == 0
+        eventually(lambda: backlog(objects, web.port) == 0)
+        key = web("keys", "create", "--role", "operator").stdout.strip()
+        assert scrape(web.port, "/metrics", Authorization=f"Bearer {key}")["ndr_alerts"] == len(samples.copies)
+        assert "ndr_alerts" not in scrape(web.port, "/metrics")
     assert list(tmp_path.glob("*/*/blobs")) == []
     assert "hunter2" not in "".join(ndr.log() for ndr in ours.values())
