@@ -13,7 +13,7 @@ from ndr_core.arrays import Array, Bits, Floats, Ints, kernel, leaf, signed
 from ndr_core.lanes import bits, convert, load, lowest_bit, popcount
 from ndr_core.texture import DIMENSIONS, hash_codes
 
-PREFIX_BITS = 12
+PREFIX_BITS = 10
 # The threshold in an archive, whose images have none of their own.
 ARCHIVE_BITS = 22
 _RUN = 8

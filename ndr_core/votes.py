@@ -5,7 +5,7 @@ import numpy as np
 from ndr_core.arrays import Array, Bits, Floats, Ints, inlined, kernel, signed
 from ndr_core.codebook import LOOKUPS, SIGNATURE_AXES, WORD_BITS
 from ndr_core.keypoints import POLARITY
-from ndr_core.lanes import bits, load, lowest_bit, popcount, prefetch
+from ndr_core.lanes import Lanes, bits, load, lowest_bit, popcount, prefetch
 from ndr_core.postings import RUN, SIGNATURE, bucket_bits, locate
 from ndr_core.segments import Index
 from ndr_core.words import Words
@@ -14,12 +14,15 @@ from ndr_core.words import Words
 KEY, FEATURE, PLACE = range(3)
 
 # Distances between signatures run from 0 to 64. Unrelated features in one word are about 30 apart.
-MOST_DISTANCE = 17
+MOST_DISTANCE = 16
 # A feature keeps about this many of its nearest hits, and all that tie with them.
-MOST_HITS = 12
+MOST_HITS = 16
 # A word holds a feature's match this much less often, the later it is among the feature's lookups.
 _RARITY = (np.arange(1, LOOKUPS + 1) ** 1.3).astype(np.float32)
 _WEIGHTS = np.exp(-((np.arange(MOST_DISTANCE + 1) / 12) ** 2)).astype(np.float32)
+# Columns of a feature's tally, after its number of hits at each distance: the distance up to which it still keeps
+# them, and how many those are.
+_LIMIT, _KEPT = MOST_DISTANCE + 1, MOST_DISTANCE + 2
 # Lookups whose memory is asked for ahead of their turn.
 _AHEAD = 12
 
@@ -37,14 +40,15 @@ def collect_hits(words: Words, index: Index, budget: int) -> tuple[Ints, Floats]
         skipped = too_dear(np.sum(lengths, axis=0), budget)
         for spans, _ in found:
             spans[skipped] = 0
-    counts = np.zeros((len(keys), MOST_DISTANCE + 1), np.int32)
+    tallies = np.zeros((len(keys), _KEPT + 1), np.int32)
+    tallies[:, _LIMIT] = MOST_DISTANCE
     near = [
-        probe(keys, sure, spans, *file, alive, counts)
+        probe(keys, sure, spans, *file, alive, tallies)
         for (spans, _), file, alive in zip(found, files, index.alive, strict=True)
     ]
-    limits, totals = weigh(counts)
+    totals = total_weights(tallies)
     parts = [
-        resolve(each, limits, totals, words.points, flipped, *file, segment.columns["places"], segment.ids)
+        resolve(each, tallies, totals, words.points, flipped, *file, segment.columns["places"], segment.ids)
         for each, file, segment in zip(near, files, index.segments, strict=True)
     ]
     hits, weights, ranks = parts[0] if len(parts) == 1 else map(np.concatenate, zip(*parts, strict=True))
@@ -103,8 +107,8 @@ def _within(at: int, end: int) -> int:
 
 
 @kernel
-def probe(keys: Bits, sure: Bits, spans: Array, starts: Array, stored: Bits, alive: Array, counts: Array) -> Ints:
-    """The near signatures of one segment, each as position << 26 | lookup << 6 | distance. Adds them to `counts`.
+def probe(keys: Bits, sure: Bits, spans: Array, starts: Array, stored: Bits, alive: Array, tallies: Array) -> Ints:
+    """The near signatures of one segment, each as position << 26 | lookup << 6 | distance. Adds them to `tallies`.
 
     A sure bit counts three times as much as another.
     """
@@ -120,41 +124,51 @@ def probe(keys: Bits, sure: Bits, spans: Array, starts: Array, stored: Bits, ali
         for line in range(min(8, (signed(spans[later, 1]) - signed(spans[later, 0]) + 15) // 8)):
             prefetch(stored, spans[later, 0] + 8 * line)
         key, mask, end = locate(flat[i], width)[1], masks[i], signed(spans[i, 1])
-        whole = 2 * SIGNATURE_AXES + 2 * signed(popcount(mask))
+        whole, feature = 2 * SIGNATURE_AXES + 2 * signed(popcount(mask)), i // LOOKUPS
         for at in range(signed(spans[i, 0]), end, RUN):
             prefetch(stored, at + 64)
-            differing = load(stored, at, RUN) ^ key
-            apart = popcount(differing & SIGNATURE) + (popcount(differing & mask) << 1)
-            passed = bits((apart <= whole * MOST_DISTANCE >> 6) & (differing & rest <= 0)) & _within(at, end)
+            differing, farthest = load(stored, at, RUN) ^ key, whole * (tallies[feature, _LIMIT] + 1) - 1 >> 6
+            passed = bits((_apart(differing, mask) <= farthest) & (differing & rest <= 0)) & _within(at, end)
             while passed:
                 position, passed = at + lowest_bit(passed), passed & (passed - 1)
-                other = stored[position] ^ key
-                apart_here = signed(popcount(other & SIGNATURE)) + 2 * signed(popcount(other & mask))
-                distance = signed(np.uint32(apart_here << 6) // np.uint32(whole))
-                live = alive[signed(stored[position]) & (1 << width) - 1]
-                near[count] = position << 26 | i << 6 | distance
-                counts[i // LOOKUPS, distance] += live
-                count += live
+                distance = signed(np.uint32(signed(_apart(stored[position] ^ key, mask)) << 6) // np.uint32(whole))
+                if alive[signed(stored[position]) & (1 << width) - 1] and _keeps(tallies, feature, distance):
+                    near[count], count = position << 26 | i << 6 | distance, count + 1
     return near[:count]
 
 
+@inlined
+def _apart(differing: Lanes, sure: np.uint64) -> Lanes:
+    return popcount(differing & SIGNATURE) + popcount(differing & sure) * np.uint64(2)
+
+
+@inlined
+def _keeps(tallies: Array, feature: int, distance: int) -> bool:
+    """Counts a hit if it is within the feature's limit. The limit falls once enough hits are nearer."""
+    if distance > tallies[feature, _LIMIT]:
+        return False
+    tallies[feature, distance] += 1
+    tallies[feature, _KEPT] += 1
+    while tallies[feature, _KEPT] - tallies[feature, tallies[feature, _LIMIT]] >= MOST_HITS:
+        tallies[feature, _KEPT] -= tallies[feature, tallies[feature, _LIMIT]]
+        tallies[feature, _LIMIT] -= 1
+    return True
+
+
 @kernel
-def weigh(counts: Array) -> tuple[Ints, Floats]:
-    """For each feature, the distance up to which it keeps its hits, and the weight of them all."""
-    limits, totals = np.zeros(len(counts), np.int64), np.zeros(len(counts), np.float32)
-    for feature in range(len(counts)):
-        seen = 0
+def total_weights(tallies: Array) -> Floats:
+    """Of the hits that each feature keeps."""
+    totals = np.zeros(len(tallies), np.float32)
+    for feature in range(len(tallies)):
         for distance in range(MOST_DISTANCE + 1):
-            limits[feature] = distance if seen < MOST_HITS else limits[feature]
-            seen += counts[feature, distance]
-            totals[feature] += counts[feature, distance] * _WEIGHTS[distance]
-    return limits, totals
+            totals[feature] += (distance <= tallies[feature, _LIMIT]) * tallies[feature, distance] * _WEIGHTS[distance]
+    return totals
 
 
 @kernel
 def resolve(
     near: Ints,
-    limits: Ints,
+    tallies: Array,
     totals: Floats,
     points: Floats,
     flipped: Array,
@@ -170,7 +184,7 @@ def resolve(
     count, slot_mask = 0, (1 << bucket_bits(starts)) - 1
     for each in near:
         near[count] = each
-        count += each & 63 <= limits[(each >> 6 & 0xFFFFF) // LOOKUPS]
+        count += each & 63 <= tallies[(each >> 6 & 0xFFFFF) // LOOKUPS, _LIMIT]
     hits, weights, ranks = np.empty((count, 3), np.int64), np.empty(count, np.float32), np.empty(count, np.int64)
     for n in range(count):
         prefetch(places, near[min(n + 2 * _AHEAD, count - 1)] >> 26)

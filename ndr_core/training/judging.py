@@ -16,7 +16,7 @@ from ndr_core.training.cases import Case
 from ndr_core.training.network import fit_judge
 
 # Networks in each stage's judge. The first is asked most often, and proves nothing.
-NETWORKS = (2, 2, 4, 6)
+NETWORKS = (1, 2, 3, 4)
 # One photo in this many is kept from the fit, for calibration.
 HELD_OUT = 7
 # A shared logo brings a dozen like cases at once. An image's cases of no copy together count as at most this many.

@@ -34,7 +34,7 @@ LEAST_SIDE = 48
 # One photo in this many is kept aside as scenery.
 SCENERY_EVERY = 25
 # Edited copies of each photo, and more for the share of photos that is most often mistaken for others.
-COPIES, HARD_COPIES, HARD_SHARE = 6, 10, 0.25
+COPIES, HARD_COPIES, HARD_SHARE = 9, 12, 0.25
 SCREENING_COPIES = 2000
 
 

@@ -35,7 +35,7 @@ def test_each_turn_and_mirror_is_one_view(view, model):
     assert distances.min() < 0.2
 
 
-@pytest.mark.parametrize(("free", "most"), [(12, 10_000), (12, 5), (9, 10_000), (0, 10_000)])
+@pytest.mark.parametrize(("free", "most"), [(10, 10_000), (10, 5), (7, 10_000), (0, 10_000)])
 def test_rough_filter(free, most):
     rng = np.random.default_rng(free)
     queries = rng.normal(size=(16, 64)).astype(np.float32)
@@ -44,8 +44,12 @@ def test_rough_filter(free, most):
     table, owners = rough_filter.table(vectors, limits), np.arange(3000, dtype=np.int32)
     rows = rough_filter.survivors(queries, free, most, counts, owners, alive.view(np.uint8), *table)
     differing = (vectors[:, None] <= 0) != (queries <= 0)
-    surest = np.abs(queries[:, -12:]).argsort(1).argsort(1) >= free
-    passing = (differing.sum(2) <= limits[:, None]) & alive[:, None] & ~(differing[..., -12:] & surest).any(2)
+    surest = np.abs(queries[:, -rough_filter.PREFIX_BITS :]).argsort(1).argsort(1) >= free
+    passing = (
+        (differing.sum(2) <= limits[:, None])
+        & alive[:, None]
+        & ~(differing[..., -rough_filter.PREFIX_BITS :] & surest).any(2)
+    )
     expected = np.c_[np.argwhere(passing), differing.sum(2)[passing]]
     farthest = np.sort(expected[:, 2])[:most][-1]
     assert (

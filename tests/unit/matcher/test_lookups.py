@@ -43,7 +43,7 @@ def test_hits_are_the_nearest_signatures_of_the_same_word(seed):
 
     differing, whole = asked[..., None] ^ stored.ravel(), 44 + 2 * np.bitwise_count(sure).astype(int)[..., None]
     apart = np.bitwise_count(differing >> 20).astype(int) + 2 * np.bitwise_count(differing & sure[..., None])
-    near = (differing % 2**20 == 0) & (64 * apart <= whole * votes.MOST_DISTANCE) & (np.arange(stored.size) // 50 != 3)
+    near = (differing % 2**20 == 0) & (64 * apart // whole <= votes.MOST_DISTANCE) & (np.arange(stored.size) // 50 != 3)
     distances = np.where(near, 64 * apart // whole, 99)
     limits = np.sort(distances.reshape(20, -1))[:, votes.MOST_HITS - 1]
     feature, _, place = np.nonzero(near & (distances <= limits[:, None, None]))

@@ -7,23 +7,27 @@ from PIL import Image
 from ndr_core import Model, Monitor, NdrError
 from ndr_core.evidence import STEPS, TRAITS, Evidence
 from ndr_core.geometry import mapped
-from ndr_core.judges import count_kinds
+from ndr_core.judges import ROWS, WIDTH, count_kinds
 from ndr_core.training import edits, judging, network, overlays, recipes, train
 from tests.unit.matcher.photos import NAMES, OTHERS, encoded, found, photo
 
 
 def test_counts_and_their_slopes():
     rng = np.random.default_rng(0)
-    table, filters = rng.integers(-50, 50, (30, TRAITS), np.int8), rng.normal(0, 0.3, (TRAITS, 4)).astype(np.float32)
+    table, filters = rng.integers(-50, 50, (30, TRAITS), np.int8), rng.normal(0, 0.3, (ROWS, WIDTH)).astype(np.float32)
 
     def counts(filters):
-        totals = np.maximum(table / STEPS @ filters, 0).sum(0)
+        totals = np.maximum(np.maximum(table / STEPS @ filters[:TRAITS], 0) @ filters[TRAITS:], 0).sum(0)
         return np.r_[0.7 * np.log1p(totals) - 1.5, 2 * totals / 34 - 0.5]
 
-    _, (slopes,) = network.forward(table, np.array([0, 30]), np.array([0]), filters)
-    assert count_kinds(table, filters)[0] == pytest.approx(counts(filters), abs=1e-4)
-    for trait, step in enumerate(np.eye(TRAITS)[:, :, None] * 1e-6):
-        assert slopes[:, trait].ravel() == pytest.approx((counts(filters + step) - counts(filters)) / 1e-6, abs=1e-3)
+    case, of_loss = (
+        (table, np.array([0, 30]), np.array([0]), filters),
+        rng.normal(size=(1, 2 * WIDTH)).astype(np.float32),
+    )
+    slopes = network.backward(*case, network.forward(*case), of_loss)
+    assert count_kinds(table, filters[None]) == pytest.approx(counts(filters), abs=1e-4)
+    for step in rng.normal(0, 1e-7, (10, ROWS, WIDTH)):
+        assert (slopes * step).sum() == pytest.approx(of_loss[0] @ (counts(filters + step) - counts(filters)), rel=1e-2)
 
 
 def test_a_judge_learns_from_tables_and_from_facts():
