@@ -1,9 +1,8 @@
 """The one matcher that scans, workers and archive searches all call."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
-from itertools import islice
 
 from ndr_core.alignment import Alignment
 from ndr_core.errors import NdrError
@@ -21,16 +20,15 @@ from ndr_core.matches import Match, match_from
 from ndr_core.model import Model
 from ndr_core.packing import Columns
 from ndr_core.pictures import Picture, decode, decode_views
-from ndr_core.proposals import SEARCHING, Channel, Proposal, global_proposals, local_proposals
+from ndr_core.proposals import Channel, Proposal, global_proposals
 from ndr_core.pyramid import Pyramid
 from ndr_core.segments import Index
 from ndr_core.shortlist import MOST_GLOBAL, PATIENCE, hear_shortlist
+from ndr_core.suspects import suspects_of
 from ndr_core.verification import Verdict, verify
 from ndr_core.views import picture_of
 from ndr_core.work_pixels import VIEW_PIXELS, WorkPixels, reduced
 
-# An archive search returns every image with this many votes for a work, and this many more from each channel.
-SURE_VOTES, DOUBTFUL_SUSPECTS = 1.5, 24
 # Duplicates have texture vectors this close, and each covers this much of the other.
 DUPLICATE_DISTANCE, DUPLICATE_SHARE = 0.35, 0.9
 
@@ -120,8 +118,7 @@ class Matcher:
         found: set[int] = set()
         for fingerprint in work_fingerprints if archive.segments else ():
             for view in read_fingerprint(fingerprint):
-                work = describe_work(_pixels_of(view).view, self.model)
-                found.update(picture_of(proposal.id) for proposal in self._suspects_of(work, archive))
+                found |= suspects_of(describe_work(_pixels_of(view).view, self.model), archive, self.model.texture)
         return sorted(found)
 
     def duplicates(self, data: bytes, watchlist: Index) -> list[int]:
@@ -146,15 +143,6 @@ class Matcher:
         matrix, inliers = work.picture.box.grid(*pixels.box[2:]), len(work.words.points) // 3
         itself = Proposal(id=0, channel=Channel.LOCAL, matrix=matrix, inliers=inliers)
         return columns, self._verify(itself, Alignment(pixels, work.picture, matrix, negative=False)).proven
-
-    def _suspects_of(self, work: Description, archive: Index) -> Iterator[Proposal]:
-        yield from global_proposals(work.sketches, archive, self.model.texture, DOUBTFUL_SUSPECTS, SEARCHING)
-        proposals = local_proposals(work.words, archive, SEARCHING)
-        for proposal in proposals:
-            yield proposal
-            if proposal.votes < SURE_VOTES:
-                break
-        yield from islice(proposals, DOUBTFUL_SUSPECTS)
 
     def _require_own(self, index: Index) -> None:
         if any(segment.model != self.model.id for segment in index.segments):

@@ -33,11 +33,12 @@ class Budget(NamedTuple):
     """What one search may read, however large the index is."""
 
     features: int  # Stored features whose signatures are compared.
+    hits: int  # The nearest that each feature keeps, with all that tie with them.
     pictures: int  # Pictures whose hash codes each view of a sketch is compared with.
 
 
 # A check must stay about as cheap as describing the image. An archive is searched once for each work.
-CHECKING, SEARCHING = Budget(600_000, 8000), Budget(12_000_000, 1_000_000)
+CHECKING, SEARCHING = Budget(600_000, 16, 8000), Budget(12_000_000, 16, 1_000_000)
 
 
 class Channel(StrEnum):
@@ -60,7 +61,7 @@ def local_proposals(words: Words, index: Index, budget: Budget = CHECKING) -> It
     """Best first. Further ones are worked out only if they are asked for."""
     if not index.segments:
         return
-    hits, weights = collect_hits(words, index, budget.features)
+    hits, weights = collect_hits(words, index, budget.features, budget.hits)
     given, most = 0, FIRST_POSES
     while True:
         keys, matrices, scores = best_poses(hits, weights, words.points, most)

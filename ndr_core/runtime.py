@@ -34,5 +34,5 @@ def warm_up(matcher: Matcher) -> None:
     blotches[:, :60] = 255  # A margin, so that it has a panel.
     data = cv2.imencode(".png", blotches)[1].tobytes()
     watchlist = Index([Segment.build([(0, matcher.describe(data).fingerprint)])])
-    next(local_proposals(matcher.check(data, watchlist).views[0].words, watchlist, Budget(0, 1)), None)
+    next(local_proposals(matcher.check(data, watchlist).views[0].words, watchlist, Budget(0, 1, 1)), None)
     Alignment(watchlist.pixels(0), Pyramid(decode(data).grey), np.eye(3), negative=False).compare_bent()

@@ -15,8 +15,6 @@ KEY, FEATURE, PLACE = range(3)
 
 # Distances between signatures run from 0 to 64. Unrelated features in one word are about 30 apart.
 MOST_DISTANCE = 16
-# A feature keeps about this many of its nearest hits, and all that tie with them.
-MOST_HITS = 16
 # A word holds a feature's match this much less often, the later it is among the feature's lookups.
 _RARITY = (np.arange(1, LOOKUPS + 1) ** 1.3).astype(np.float32)
 _WEIGHTS = np.exp(-((np.arange(MOST_DISTANCE + 1) / 12) ** 2)).astype(np.float32)
@@ -27,10 +25,11 @@ _LIMIT, _KEPT = MOST_DISTANCE + 1, MOST_DISTANCE + 2
 _AHEAD = 12
 
 
-def collect_hits(words: Words, index: Index, budget: int) -> tuple[Ints, Floats]:
+def collect_hits(words: Words, index: Index, budget: int, most: int) -> tuple[Ints, Floats]:
     """(n, 3) hits in order of KEY, and their weights. Neither depends on how the index is cut into segments.
 
-    At most about `budget` stored features are compared, however many there are.
+    At most about `budget` stored features are compared, however many there are. A feature keeps its `most` nearest
+    hits, and all that tie with them.
     """
     keys, sure, flipped, _ = words.candidates
     files = [(each.columns["starts"], each.columns["keys"]) for each in index.segments]
@@ -43,7 +42,7 @@ def collect_hits(words: Words, index: Index, budget: int) -> tuple[Ints, Floats]
     tallies = np.zeros((len(keys), _KEPT + 1), np.int32)
     tallies[:, _LIMIT] = MOST_DISTANCE
     near = [
-        probe(keys, sure, spans, *file, alive, tallies)
+        probe(keys, sure, spans, *file, alive, tallies, most)
         for (spans, _), file, alive in zip(found, files, index.alive, strict=True)
     ]
     totals = total_weights(tallies)
@@ -107,7 +106,9 @@ def _within(at: int, end: int) -> int:
 
 
 @kernel
-def probe(keys: Bits, sure: Bits, spans: Array, starts: Array, stored: Bits, alive: Array, tallies: Array) -> Ints:
+def probe(
+    keys: Bits, sure: Bits, spans: Array, starts: Array, stored: Bits, alive: Array, tallies: Array, most: int
+) -> Ints:
     """The near signatures of one segment, each as position << 26 | lookup << 6 | distance. Adds them to `tallies`.
 
     A sure bit counts three times as much as another.
@@ -132,7 +133,7 @@ def probe(keys: Bits, sure: Bits, spans: Array, starts: Array, stored: Bits, ali
             while passed:
                 position, passed = at + lowest_bit(passed), passed & (passed - 1)
                 distance = signed(np.uint32(signed(_apart(stored[position] ^ key, mask)) << 6) // np.uint32(whole))
-                if alive[signed(stored[position]) & (1 << width) - 1] and _keeps(tallies, feature, distance):
+                if alive[signed(stored[position]) & (1 << width) - 1] and _keeps(tallies, feature, distance, most):
                     near[count], count = position << 26 | i << 6 | distance, count + 1
     return near[:count]
 
@@ -143,13 +144,13 @@ def _apart(differing: Lanes, sure: np.uint64) -> Lanes:
 
 
 @inlined
-def _keeps(tallies: Array, feature: int, distance: int) -> bool:
+def _keeps(tallies: Array, feature: int, distance: int, most: int) -> bool:
     """Counts a hit if it is within the feature's limit. The limit falls once enough hits are nearer."""
     if distance > tallies[feature, _LIMIT]:
         return False
     tallies[feature, distance] += 1
     tallies[feature, _KEPT] += 1
-    while tallies[feature, _KEPT] - tallies[feature, tallies[feature, _LIMIT]] >= MOST_HITS:
+    while tallies[feature, _KEPT] - tallies[feature, tallies[feature, _LIMIT]] >= most:
         tallies[feature, _KEPT] -= tallies[feature, tallies[feature, _LIMIT]]
         tallies[feature, _LIMIT] -= 1
     return True

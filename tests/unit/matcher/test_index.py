@@ -85,6 +85,18 @@ def test_the_archive_names_the_images_that_hold_a_work(default_matcher, works):
         assert len(suspects) < len(images) / 2
 
 
+def test_hundreds_of_close_copies_do_not_hide_faint_ones_in_the_archive(default_matcher, works):
+    whole, rng = photo(NAMES[0]), np.random.default_rng(0)
+    close = [whole.crop((*rng.integers(20, size=2), *rng.integers(490, 512, 2))) for _ in range(200)]
+    faint = [whole.crop((x, y, x + 220, y + 220)).resize((130, 110)) for x, y in rng.integers(290, size=(60, 2))]
+    watchlist = Index([Segment.build([(0, works[0])])])
+    checked = [default_matcher.check(encoded(image, quality=60), watchlist) for image in close + faint]
+    live = {id for id, image in enumerate(checked) if image.matches}
+    archive = Index([Segment.build((id, image.fingerprint) for id, image in enumerate(checked))])
+    assert len(live) > 240
+    assert live <= set(default_matcher.suspects(works[:1], archive))
+
+
 def test_fingerprints_and_their_index_stay_small(default_matcher, works, tmp_path):
     image = default_matcher.check(encoded(photo("astronaut.png")), Index()).fingerprint
     Segment.build(enumerate([image] * 1000), into=tmp_path / "archive")
