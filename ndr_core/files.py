@@ -67,4 +67,4 @@ def is_picture(path: Path) -> bool:
         return True
     from ndr_core.formats import holds_picture  # Slow to import, and most folders never need it.
 
-    return holds_picture(path)
+    return holds_picture(path, MAX_BYTES)

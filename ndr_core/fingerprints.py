@@ -14,10 +14,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ndr_core.arrays import Floats
+from ndr_core.arrays import Floats, Ints
 from ndr_core.errors import NdrError
-from ndr_core.features import WORK_FEATURES, image_features, work_features
+from ndr_core.features import image_features, work_features
 from ndr_core.geometry import Box
+from ndr_core.keypoints import RANK, X, Y
 from ndr_core.model import Model
 from ndr_core.packing import Columns, pack, unpack
 from ndr_core.panels import find_panels, screens
@@ -29,6 +30,8 @@ from ndr_core.work_pixels import store_pixels
 
 # Of an image's features, the archive keeps this many for each screen. Each takes 12 bytes here, and 12 in the index.
 ARCHIVED_FEATURES = 224
+# A small copy needs them most. It is often a panel, and seldom at the very rim: ranks are multiplied by these there.
+IN_PANEL, AT_RIM = 0.3, 4.0
 
 
 @dataclass(frozen=True)
@@ -66,7 +69,7 @@ def sketch(picture: Pyramid, panels: list[Box], model: Model) -> Sketches:
 
 
 def image_columns(image: Description, model: Model) -> Columns:
-    return _columns(image, model, round(ARCHIVED_FEATURES * screens(image.picture.grey)))
+    return _columns(image, model, _worth_archiving(image))
 
 
 def work_columns(work: Description, model: Model) -> Columns:
@@ -77,7 +80,7 @@ def work_columns(work: Description, model: Model) -> Columns:
     bits, limits, axes = map(np.array, zip(*gates, strict=True))
     sizes, pixels = store_pixels(work.picture)
     extras = {"bits": bits.astype(np.int32), "limits": limits, "axes": axes, "sizes": sizes[None], "pixels": pixels}
-    return _columns(work, model, WORK_FEATURES) | extras
+    return _columns(work, model, np.arange(len(work.words.points))) | extras
 
 
 def write_fingerprint(views: Sequence[Columns]) -> bytes:
@@ -94,9 +97,21 @@ def read_fingerprint(fingerprint: bytes) -> list[Columns]:
     return list(views.values())
 
 
-def _columns(description: Description, model: Model, most: int) -> Columns:
+def _worth_archiving(image: Description) -> Ints:
+    points, most = image.words.points, round(ARCHIVED_FEATURES * screens(image.picture.grey))
+    if len(points) <= most:
+        return np.arange(len(points))
+    places, boxes = points[:, [X, Y]], np.array(image.sketches.boxes, np.float32)[:, None]
+    # How far out each feature lies in each box: 0 in the middle, and 1 on the rim.
+    offsets = np.abs(2 * (places - boxes[..., :2]) / boxes[..., 2:] - 1)
+    out = np.maximum(offsets[..., 0], offsets[..., 1])
+    ranks = points[:, RANK] * np.where((out[1:] < 1).any(0), IN_PANEL, 1) * (1 + (AT_RIM - 1) * out[0] ** 6)
+    return np.sort(np.argpartition(ranks, most)[:most])
+
+
+def _columns(description: Description, model: Model, features: Ints) -> Columns:
     unit = max(description.picture.grey.shape) / SPAN
-    keys, places = description.words.stored(model.context, unit, most)
+    keys, places = description.words.stored(model.context, unit, features)
     return {
         "model": np.frombuffer(model.id.encode(), np.uint8),
         "keys": keys,

@@ -45,11 +45,13 @@ def starts_like_picture(head: bytes) -> bool:
     return any((accept := Image.OPEN[name][1]) and accept(head[:16]) is True for name in FORMATS)
 
 
-def holds_picture(path: Path) -> bool:
-    """Whether a file has a picture's whole header."""
+def holds_picture(path: Path, most_bytes: int) -> bool:
+    """Whether a file has a picture's whole header. A larger one needs only the mark: decoders may read it all."""
     try:
-        with warnings.catch_warnings(action="ignore"), Image.open(path, formats=FORMATS):
-            return True
+        with path.open("rb") as file, warnings.catch_warnings(action="ignore"):
+            if not starts_like_picture(file.read(HEAD_BYTES)):
+                return False
+            return path.stat().st_size > most_bytes or bool(Image.open(file, formats=FORMATS))
     except Image.DecompressionBombError:
         return True
     except Exception:  # Decoders raise many kinds of error for a file that only starts like a picture.

@@ -23,14 +23,15 @@ DRIFTS = (0.3, 0.12, 0.07)
 REPEATING, REPEATING_DRIFT = 2, 0.2
 # In the fit, a hit's own size and angle count as much as places this many sizes apart.
 FRAME_REACH = 2.5
-# Lighter poses are as common among unrelated pictures as among copies.
-LEAST_VOTES = 0.45
-# Few copies are negatives, or reach beyond their work as well as leave part of it out. Such a pose needs more.
-UNUSUAL_VOTES = 1.8
+# Few copies are negatives, or reach beyond their work as well as leave part of it out. Such a pose needs this many
+# times the votes of another.
+UNUSUAL = 4
 
 
 @kernel
-def best_poses(hits: Ints, weights: Floats, points: Floats, most: int) -> tuple[Ints, Matrix, Matrix]:
+def best_poses(
+    hits: Ints, weights: Floats, points: Floats, most: int, least_votes: float
+) -> tuple[Ints, Matrix, Matrix]:
     """The heaviest poses: their keys, (n, 3, 3) maps, and (n, 2) votes and counts of inliers."""
     keys, poses, scores = (np.zeros(most, np.int64), np.zeros((most, 3, 3)), np.zeros((most, 2)))
     pairs, inliers, pose = (np.empty((len(hits), 8)), np.empty(len(hits), np.bool_), np.eye(3))
@@ -40,7 +41,7 @@ def best_poses(hits: Ints, weights: Floats, points: Floats, most: int) -> tuple[
         while end < len(hits) and hits[end, KEY] == hits[start, KEY]:
             total += weights[end]
             end += 1
-        least = max(UNUSUAL_VOTES if hits[start, KEY] & 1 else LEAST_VOTES, scores[-1, 0])
+        least = max(least_votes * (UNUSUAL if hits[start, KEY] & 1 else 1), scores[-1, 0])
         if end - start < 2 or total <= least:
             continue
         mirror = -1.0 if hits[start, KEY] & 2 else 1.0

@@ -35,10 +35,11 @@ class Budget(NamedTuple):
     features: int  # Stored features whose signatures are compared.
     hits: int  # The nearest that each feature keeps, with all that tie with them.
     pictures: int  # Pictures whose hash codes each view of a sketch is compared with.
+    votes: float  # A lighter pose is too common among unrelated pictures to be worth a look.
 
 
 # A check must stay about as cheap as describing the image. An archive is searched once for each work.
-CHECKING, SEARCHING = Budget(600_000, 16, 8000), Budget(12_000_000, 16, 1_000_000)
+CHECKING, SEARCHING = Budget(600_000, 16, 8000, 0.45), Budget(12_000_000, 64, 1_000_000, 0.15)
 
 
 class Channel(StrEnum):
@@ -64,7 +65,7 @@ def local_proposals(words: Words, index: Index, budget: Budget = CHECKING) -> It
     hits, weights = collect_hits(words, index, budget.features, budget.hits)
     given, most = 0, FIRST_POSES
     while True:
-        keys, matrices, scores = best_poses(hits, weights, words.points, most)
+        keys, matrices, scores = best_poses(hits, weights, words.points, most, budget.votes)
         for i in range(given, len(keys)):
             key, (votes, inliers) = int(keys[i]), scores[i].tolist()
             yield Proposal(

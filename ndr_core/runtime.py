@@ -12,7 +12,7 @@ from ndr_core.arrays import BUILD
 from ndr_core.matcher import Matcher
 from ndr_core.motion import fit_field
 from ndr_core.pictures import decode
-from ndr_core.proposals import Budget, local_proposals
+from ndr_core.proposals import CHECKING, local_proposals
 from ndr_core.pyramid import Pyramid
 from ndr_core.segments import Index, Segment
 
@@ -34,5 +34,5 @@ def warm_up(matcher: Matcher) -> None:
     blotches[:, :60] = 255  # A margin, so that it has a panel.
     data = cv2.imencode(".png", blotches)[1].tobytes()
     watchlist = Index([Segment.build([(0, matcher.describe(data).fingerprint)])])
-    next(local_proposals(matcher.check(data, watchlist).views[0].words, watchlist, Budget(0, 1, 1)), None)
+    next(local_proposals(matcher.check(data, watchlist).views[0].words, watchlist, CHECKING._replace(features=0)), None)
     Alignment(watchlist.pixels(0), Pyramid(decode(data).grey), np.eye(3), negative=False).compare_bent()

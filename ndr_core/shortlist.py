@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterable, Mapping
 from ndr_core.alignment import Alignment
 from ndr_core.fingerprints import Description
 from ndr_core.model import Model
-from ndr_core.poses import UNUSUAL_VOTES
-from ndr_core.proposals import Channel, Proposal, global_proposals, local_proposals
+from ndr_core.poses import UNUSUAL
+from ndr_core.proposals import CHECKING, Channel, Proposal, global_proposals, local_proposals
 from ndr_core.segments import Index
 from ndr_core.verification import Verdict
 from ndr_core.work_pixels import WorkPixels
@@ -45,7 +45,7 @@ def hear_shortlist(
             if proposal.id not in pixels:
                 pixels[proposal.id] = watchlist.pixels(proposal.id)
             alignment = Alignment(pixels[proposal.id], image.picture, proposal.matrix, negative=proposal.negative)
-            if channel is Channel.LOCAL and proposal.votes < UNUSUAL_VOTES and not _is_usual(alignment):
+            if channel is Channel.LOCAL and proposal.votes < UNUSUAL * CHECKING.votes and not _is_usual(alignment):
                 patience -= NEAR_MISS
                 continue
             verdict = hear(proposal, alignment)

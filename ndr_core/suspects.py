@@ -14,9 +14,9 @@ from ndr_core.texture import TextureSpace
 from ndr_core.views import picture_of
 
 # A round names every image with this many votes, or this near a texture vector, and this many more from each channel.
-SURE_VOTES, SURE_DISTANCE, DOUBTFUL = 1.5, 0.35, 24
+SURE_VOTES, SURE_DISTANCE, DOUBTFUL = 1.5, 0.35, 32
 # With fewer sure images than this, none has been crowded out.
-CROWD = 10
+CROWD = 24
 # A round keeps this many hits a feature for each sure image of the round before, up to a limit that bounds its memory.
 GROWTH, MOST_HITS = 4, 2048
 # A shared logo could bring a new crowd for ever. So many rounds still reach tens of thousands of copies.

@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ndr_core.arrays import Array, Bits, Floats, kernel, leaf
+from ndr_core.arrays import Array, Bits, Floats, Ints, kernel, leaf
 from ndr_core.codebook import Candidates, Codebook
 from ndr_core.context import Context
 from ndr_core.features import Features
-from ndr_core.keypoints import ANGLE, POLARITY, RANK, SIZE, X, Y
+from ndr_core.keypoints import ANGLE, POLARITY, SIZE, X, Y
 
 # Stored places are in units of the picture's longer side over this.
 SPAN = 512
@@ -25,14 +25,11 @@ class Words:
     points: Floats
     candidates: Candidates
 
-    def stored(self, context: Context | None, unit: float, most: int) -> tuple[Bits, Array]:
-        """The keys and places under which the best features are indexed.
+    def stored(self, context: Context | None, unit: float, rows: Ints) -> tuple[Bits, Array]:
+        """The keys and places under which these features are indexed.
 
         Only these are denoised: a lookup tries every candidate, whichever of them denoising would choose.
         """
-        rows = np.arange(len(self.points))
-        if len(rows) > most:
-            rows = np.sort(np.argpartition(self.points[:, RANK], most)[:most])
         points, (keys, _, flipped, excess) = self.points[rows], self.candidates
         chosen = 0 if context is None else context.denoise(points, keys[rows], excess[rows])
         return keys[rows, chosen], pack_places(points, flipped[rows, chosen], unit)

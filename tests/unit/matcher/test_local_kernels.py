@@ -173,7 +173,7 @@ def test_only_pairs_that_beat_chance_are_related():
 
 def test_denoising_changes_some_stored_words_to_others_that_are_looked_up(model):
     found = words.quantize(work_features(Pyramid(grey("astronaut.png"))), model.codebook)
-    plain, denoised = (found.stored(table, 1.0, 800)[0] for table in (None, model.context))
+    plain, denoised = (found.stored(table, 1.0, np.arange(len(found.points)))[0] for table in (None, model.context))
     assert 0 < (plain != denoised).mean() < 0.3
     assert (denoised[:, None] == found.candidates.keys).any(1).all()
 
@@ -199,7 +199,7 @@ def test_a_pose_is_found_among_wrong_hits(seed, mirror):
     seen[::3, ANGLE] = mirror * stored[::3, ANGLE] + turn
     places = words.pack_places(stored, np.zeros(60, np.uint8), 1.0)
     hits = np.stack([np.full(60, 20 + 2 * (mirror < 0)), np.arange(60), places], axis=1)
-    keys, matrices, scores = poses.best_poses(hits, np.ones(60, np.float32), seen, 4)
+    keys, matrices, scores = poses.best_poses(hits, np.ones(60, np.float32), seen, 4, 0.5)
     assert (keys[0] >> 2, scores[0, 1]) == (5, 20)
     assert matrices[0, :2, :2] == pytest.approx(linear, abs=0.01)
     assert matrices[0, :2, 2] == pytest.approx(offset, abs=2)

@@ -171,10 +171,12 @@ def test_folders_give_their_pictures_by_suffix_or_content(tmp_path):
 def test_a_missing_path_and_an_oversized_file_are_refused(tmp_path):
     with pytest.raises(NdrError, match="does not exist"):
         files.find_pictures([tmp_path / "nowhere"])
-    with (tmp_path / "vast.tif").open("wb") as file:
+    with (tmp_path / "vast").open("wb") as file:
+        file.write(b"RIFF\0\0\0\0WEBPVP8 ")
         file.truncate(files.MAX_BYTES + 1)
+    (path,) = files.find_pictures([tmp_path])
     with pytest.raises(UnreadablePicture, match="limit"):
-        files.read_picture(tmp_path / "vast.tif")
+        files.read_picture(path)
 
 
 def test_a_pipe_is_read_up_to_the_limit(tmp_path, monkeypatch):

@@ -8,7 +8,7 @@ from ndr_core import Model, Monitor, NdrError
 from ndr_core.evidence import STEPS, TRAITS, Evidence
 from ndr_core.geometry import mapped
 from ndr_core.judges import ROWS, WIDTH, count_kinds
-from ndr_core.training import edits, judging, network, overlays, recipes, train
+from ndr_core.training import edits, judging, network, overlays, recipes, train, trainer
 from tests.unit.matcher.photos import NAMES, OTHERS, encoded, found, photo
 
 
@@ -91,9 +91,12 @@ def tiles(tmp_path_factory):
     return sorted(folder.iterdir())
 
 
-def test_training_gives_a_model_that_works_and_the_same_one_again(tiles, tmp_path, default_matcher):
+def test_training_gives_a_model_that_works_and_the_same_one_again(tiles, tmp_path, default_matcher, monkeypatch):
+    monkeypatch.setattr(trainer, "COPIES", 4)
+    monkeypatch.setattr(trainer, "HARD_COPIES", 1)
+    monkeypatch.setattr(judging, "NETWORKS", (1, 1, 1, 2))
     train(tiles, jobs=1).save(tmp_path / "first")
-    train(tiles[::-1], jobs=1).save(tmp_path / "second")
+    train(tiles[::-1], jobs=2).save(tmp_path / "second")
     assert filecmp.cmp(tmp_path / "first", tmp_path / "second", shallow=False)
     monitor = Monitor(Model.load(tmp_path / "first"))
     monitor.register(encoded(photo(NAMES[0])), "work")
