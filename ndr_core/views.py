@@ -10,16 +10,21 @@ import cv2
 import numpy as np
 
 from ndr_core.arrays import Bytes
+from ndr_core.errors import NdrError
 
 _Item = TypeVar("_Item")
 
 VIEW_BITS = 4
 MOST_VIEWS = 1 << VIEW_BITS
+# Hits are sorted by one 64-bit number, in which an id has this much room.
+MOST_IDS = 1 << 36
 # Views are compared at this many pixels a side, and are alike if they differ by fewer grey levels than this.
 _SIDE, ALIKE = 24, 6.0
 
 
 def view_id(picture: int, number: int) -> int:
+    if not 0 <= picture < MOST_IDS:
+        raise NdrError(f"the id {picture} is out of range: give one from 0 to {MOST_IDS - 1:,}.")
     return picture << VIEW_BITS | number
 
 

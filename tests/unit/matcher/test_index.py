@@ -58,6 +58,12 @@ def test_matches_do_not_depend_on_how_the_index_is_cut(default_matcher, works, t
         assert [match.work for match in whole] == ([] if id in removed else [id])
 
 
+@pytest.mark.parametrize("id", [-1, 2**36])
+def test_an_id_out_of_range_is_refused(works, id):
+    with pytest.raises(NdrError, match="out of range"):
+        Segment.build([(id, works[0])])
+
+
 def test_an_empty_segment_saves_and_matches_nothing(default_matcher, works, tmp_path):
     for empty in (Segment.build([]), Segment.merge([Segment.build([(1, works[0])])], {1})):
         empty.save(tmp_path / "empty")
