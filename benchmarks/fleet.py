@@ -40,6 +40,7 @@ from workers.store.schema.matching import Kept
 
 POLL_SECONDS = 0.05
 PATIENCE_SECONDS = 3600
+IDLE_PERCENT = 3
 # New works that are timed at each size.
 TRIALS = 10
 # Images a second beside the large registration.
@@ -124,10 +125,11 @@ class Fleet:
         """Wait until the indexer has copied everything, and has merged nothing for longer than its own pause."""
         last = self.ask("SELECT watchlist_version FROM ledger")
         until(lambda: any(file.span.last == last for file in self.files()))
+        (indexer,) = playing("indexer", self.process)
         while True:
             before = self.files()
-            time.sleep(6)
-            if self.files() == before and not any(self.ndr.data.glob("index/drafts/*")):
+            idle = indexer.cpu_percent(6) < IDLE_PERCENT  # A merge reads for a while before it writes.
+            if idle and self.files() == before and not any(self.ndr.data.glob("index/drafts/*")):
                 return
 
     def register(self, contents, source):
