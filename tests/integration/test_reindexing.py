@@ -33,7 +33,7 @@ def test_it_keeps_alerts_and_verdicts_through_restarts_and_new_input(pipeline, o
         pipeline.see(name)
     pipeline.drain()
     pipeline.index()
-    pipeline.sql("UPDATE alerts SET state = 'dismissed'")
+    pipeline.sql("UPDATE alerts SET state = 'ignored', reviewed_at = now()")
     before = pipeline.sql("SELECT * FROM alerts JOIN matches ON matches.id = match_id")
 
     monkeypatch.setattr(dispatcher, "REINDEXING_ROOM", 1)
