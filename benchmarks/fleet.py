@@ -27,12 +27,12 @@ from ndr_core.files import find_pictures
 from tests.harness import crawls
 from tests.harness.chaos import kill
 from tests.harness.system import Ndr, playing
-from workers import intake
+from workers import deletion, intake
 from workers.blobs import BlobStore
 from workers.matching import segment_files
 from workers.records import Arrival, Original, Sighting
 from workers.settings import Settings
-from workers.store import jobs, ledger, works
+from workers.store import jobs, ledger
 from workers.store.database import open_database
 from workers.store.fingerprints import Source
 from workers.store.presence import Role, running
@@ -140,8 +140,7 @@ class Fleet:
         return [synthesised(self.spare, next(self.numbers)) for _ in range(number)]
 
     def remove(self, ids):
-        with self.engine.begin() as connection:
-            works.remove(connection, ids)
+        deletion.remove_works(self.engine, ids)
 
     def see(self, number):
         now = datetime.now(UTC)

@@ -1,6 +1,6 @@
-"""Deletes works and owners for good, in short transactions beside a running monitor. Run again, it resumes."""
+"""Removes or deletes works and owners, in short transactions beside a running monitor. Run again, it resumes."""
 
-from collections.abc import Collection
+from collections.abc import Sequence
 
 from sqlalchemy import Engine
 
@@ -12,9 +12,17 @@ from workers.store import discards, endpoints, keys, logins, owners, thumbnails,
 WORKS_STEP, ALERTS_STEP = 200, 1000
 
 
-def _delete(engine: Engine, blobs: BlobStore, ids: Collection[int]) -> None:
-    with engine.begin() as connection:
-        works.remove(connection, ids)
+def remove_works(engine: Engine, ids: Sequence[int]) -> int:
+    """Stop watching works. Returns how many were not removed already."""
+    removed = 0
+    for start in range(0, len(ids), WORKS_STEP):
+        with engine.begin() as connection:
+            removed += works.remove(connection, ids[start : start + WORKS_STEP])
+    return removed
+
+
+def _delete(engine: Engine, blobs: BlobStore, ids: Sequence[int]) -> None:
+    remove_works(engine, ids)
     while True:
         with engine.begin() as connection:
             if not works.delete_some_matches(connection, ids, ALERTS_STEP):

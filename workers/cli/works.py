@@ -162,18 +162,19 @@ def remove(names: tuple[str, ...], owner: str | None) -> None:
     Example:
       ndr remove 12 sunset.jpg --owner studio
     """
+    from workers.deletion import remove_works
     from workers.settings import load_settings
     from workers.store import owners, reports
-    from workers.store import works as store
     from workers.store.database import open_database
 
-    with open_database(load_settings()) as engine, engine.begin() as connection:
-        owners.scope(connection, owner)
-        known: dict[str, list[Work]] = {}
-        for work in reports.works(connection, owner=owner):
-            for label in {str(work.id), work.name, work.source}:
-                known.setdefault(label, []).append(work)
-        removed = store.remove(connection, [_choose(name, known).id for name in names])
+    known: dict[str, list[Work]] = {}
+    with open_database(load_settings()) as engine:
+        with engine.begin() as connection:
+            owners.scope(connection, owner)
+            for work in reports.works(connection, owner=owner):
+                for label in {str(work.id), work.name, work.source}:
+                    known.setdefault(label, []).append(work)
+        removed = remove_works(engine, [_choose(name, known).id for name in names])
     remark(f"Removed {counted(removed, 'work')}.")
 
 
