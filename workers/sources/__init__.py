@@ -10,7 +10,7 @@ from functools import partial
 from pathlib import Path
 
 from ndr_core.errors import NdrError, UnreadablePicture
-from ndr_core.files import SUFFIXES, files_below, is_picture, read_picture
+from ndr_core.files import MAX_BYTES, SUFFIXES, files_below, is_picture, read_picture
 from ndr_core.formats import holds_picture, starts_like_picture
 from workers.records import Arrival, Opener, Sighting, Skipped
 from workers.sources import url_lists
@@ -75,7 +75,7 @@ def _read(path: Path, archives: Archives) -> Iterator[Arrival | Skipped]:
     name = path.name.lower().removesuffix(".gz")
     pictorial = starts_like_picture(head)
     if pictorial and name.endswith(LIST_SUFFIXES) and not is_pipe:
-        pictorial = holds_picture(path)  # A list may start with "BMW".
+        pictorial = holds_picture(path, MAX_BYTES)  # A list may start with "BMW".
     if head.lstrip().startswith(b"WARC/") or (name.endswith(".warc") and not pictorial):
         yield from archives.read(str(path), opener)
     elif name.endswith(UNREAD_LIST_SUFFIXES) and not pictorial:
