@@ -44,7 +44,7 @@ def test_compare_agrees_with_scan(ndr, samples):
 def test_compare_names_the_file_at_fault_and_overwrites_no_input(ndr):
     photo("coins.png").save(ndr.folder / "a.png")
     (ndr.folder / "b.jpg").write_text("<html>")
-    assert "b.jpg: this is not a picture" in ndr.error("compare", "a.png", "b.jpg")
+    assert "b.jpg: this is an HTML page" in ndr.error("compare", "a.png", "b.jpg")
     assert "another name" in ndr.error("compare", "a.png", "a.png", "--output", "./a.png")
     assert ".png" in ndr.error("compare", "a.png", "a.png", "--output", "why.txt")
 

@@ -15,7 +15,7 @@ pytestmark = pytest.mark.skipif(not BROKERS["rabbitmq"], reason="rabbitmq-server
 EXACT = """
     SELECT regexp_replace(s.url, '.*/', ''), w.name, m.score, m.outline
     FROM alerts a JOIN matches m ON m.id = match_id JOIN sightings s ON s.id = sighting_id
-    JOIN works w ON w.id = work_id ORDER BY 1, 2
+    JOIN works w ON w.id = m.work_id ORDER BY 1, 2
 """
 
 
