@@ -10,7 +10,7 @@ import numpy as np
 from ndr_core.arrays import Array, Bits, Floats, Ints, kernel
 from ndr_core.codebook import CENTROIDS, HALF_BITS
 from ndr_core.keypoints import SIZE, X, Y
-from ndr_core.lanes import bits, load, lowest_bit
+from ndr_core.lanes import bits, load, lowest_bit, prefetch
 
 # Neighbours lie within this many of their sizes, so that the graph survives cropping and scaling.
 RADIUS = 6.0
@@ -76,11 +76,19 @@ def choose_words(words: Array, excess: Floats, neighbours: Ints, closeness: Floa
     """Algorithm 1. Returns each feature's choice among its (n, k) candidate words."""
     n = len(words)
     chosen, stale = np.zeros(n, np.int64), np.ones(n, np.bool_)
+    around = np.empty(neighbours.shape, words.dtype)  # The neighbours' words.
     for _ in range(ITERATIONS):
         before = chosen.copy()
         for i in range(n):
+            for slot in range(MOST_NEIGHBOURS * stale[i]):
+                j = max(neighbours[i, slot], 0)  # Padding has no weight.
+                around[i, slot] = words[j, before[j]]
+                # The table is too large for the cache, and most choices are between the first two.
+                prefetch(relatedness, words[i, 0] * len(relatedness) + around[i, slot])
+                prefetch(relatedness, words[i, 1] * len(relatedness) + around[i, slot])
+        for i in range(n):
             # No support exceeds 1, so a candidate that costs more than that cannot win.
-            if not stale[i] or FIDELITY * excess[i, 1] >= 1:
+            if not stale[i] or neighbours[i, 0] < 0 or FIDELITY * excess[i, 1] >= 1:
                 continue
             best = -np.inf
             for k in range(words.shape[1]):
@@ -88,8 +96,7 @@ def choose_words(words: Array, excess: Floats, neighbours: Ints, closeness: Floa
                 if harmony + 1 <= best:
                     break
                 for slot in range(MOST_NEIGHBOURS):
-                    j = max(neighbours[i, slot], 0)  # Padding has no weight.
-                    harmony += closeness[i, slot] * _SUPPORT[relatedness[words[i, k], words[j, before[j]]]]
+                    harmony += closeness[i, slot] * _SUPPORT[relatedness[words[i, k], around[i, slot]]]
                 if harmony > best:
                     best, chosen[i] = harmony, k
         for i in range(n):

@@ -14,7 +14,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ndr_core.arrays import Floats, Ints
+from ndr_core.arrays import Floats, Ints, kernel
 from ndr_core.errors import NdrError
 from ndr_core.features import image_features, work_features
 from ndr_core.geometry import Box
@@ -101,12 +101,23 @@ def _worth_archiving(image: Description) -> Ints:
     points, most = image.words.points, round(ARCHIVED_FEATURES * screens(image.picture.grey))
     if len(points) <= most:
         return np.arange(len(points))
-    places, boxes = points[:, [X, Y]], np.array(image.sketches.boxes, np.float32)[:, None]
-    # How far out each feature lies in each box: 0 in the middle, and 1 on the rim.
-    offsets = np.abs(2 * (places - boxes[..., :2]) / boxes[..., 2:] - 1)
-    out = np.maximum(offsets[..., 0], offsets[..., 1])
-    ranks = points[:, RANK] * np.where((out[1:] < 1).any(0), IN_PANEL, 1) * (1 + (AT_RIM - 1) * out[0] ** 6)
-    return np.sort(np.argpartition(ranks, most)[:most])
+    ranks = _archive_ranks(points, np.array(image.sketches.boxes, np.float32))
+    return np.flatnonzero(ranks < np.partition(ranks, most)[most])
+
+
+@kernel
+def _archive_ranks(points: Floats, boxes: Floats) -> Floats:
+    """Lowest for the features that are most worth keeping. The (n, 4) boxes are the picture's, then its panels'."""
+    ranks = np.empty(len(points), np.float32)
+    for i in range(len(points)):
+        at_rim, in_panel = 0.0, False
+        for box in range(len(boxes)):
+            # How far out the feature lies: 0 in the middle of the box, and 1 on its rim.
+            across = abs(2 * (points[i, X] - boxes[box, 0]) / boxes[box, 2] - 1)
+            out = max(across, abs(2 * (points[i, Y] - boxes[box, 1]) / boxes[box, 3] - 1))
+            at_rim, in_panel = (at_rim, in_panel or out < 1) if box else (out**6, False)
+        ranks[i] = points[i, RANK] * (IN_PANEL if in_panel else 1) * (1 + (AT_RIM - 1) * at_rim)
+    return ranks
 
 
 def _columns(description: Description, model: Model, features: Ints) -> Columns:

@@ -34,5 +34,7 @@ def warm_up(matcher: Matcher) -> None:
     blotches[:, :60] = 255  # A margin, so that it has a panel.
     data = cv2.imencode(".png", blotches)[1].tobytes()
     watchlist = Index([Segment.build([(0, matcher.describe(data).fingerprint)])])
-    next(local_proposals(matcher.check(data, watchlist).views[0].words, watchlist, CHECKING._replace(features=0)), None)
+    image = matcher.check(data, watchlist)
+    Segment.build([(0, image.fingerprint)])
+    next(local_proposals(image.views[0].words, watchlist, CHECKING._replace(features=0)), None)
     Alignment(watchlist.pixels(0), Pyramid(decode(data).grey), np.eye(3), negative=False).compare_bent()

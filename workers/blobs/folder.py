@@ -7,18 +7,23 @@ import shutil
 import time
 from collections.abc import Callable, Collection, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import TypeVar
 
 from workers.descriptors import sync
 
 # A file system commits concurrent fsyncs together, so a batch waits for the disk a few times, not once a file.
 WRITERS = 8
+# Files that are written before any is waited for. Each holds a descriptor meanwhile.
+OPEN_FILES = 128
 # Intake stops while this much is free, so that a PostgreSQL on the same disk can finish what is pending, and prune.
 RESERVE_BYTES = 200 << 20
 # No writer that lives takes this long over one file.
 DRAFT_SECONDS = 24 * 3600
+
+Item = TypeVar("Item")
 
 _DRAFT = ".draft-"
 
@@ -45,8 +50,11 @@ class Folder:
         self._require_room(sum(map(len, missing.values())))
         # Blobs found in place count too: whoever wrote them may have died before their folder was on disk.
         folders = {self._prefix + os.path.dirname(key) for key in blobs if key in missing or key not in durable}
-        _together(lambda key: _write(self._prefix + key, missing[key]), list(missing))
-        _together(sync, list(folders))
+        files = [(self._prefix + key, data) for key, data in missing.items()]
+        for start in range(0, len(files), OPEN_FILES):
+            _write(files[start : start + OPEN_FILES])
+        for folder in folders:  # The first commits the journal for all.
+            sync(folder)
         if folders:
             sync(self._prefix)
 
@@ -82,7 +90,7 @@ class Folder:
                     draft.unlink()
 
 
-def _together(action: Callable[[str], None], items: list[str]) -> None:
+def _together(action: Callable[[Item], None], items: list[Item]) -> None:
     """A thread takes a whole share, since a task for each item would cost as much as the item."""
 
     def work(start: int) -> None:
@@ -96,21 +104,27 @@ def _together(action: Callable[[str], None], items: list[str]) -> None:
             list(pool.map(work, range(min(WRITERS, len(items)))))
 
 
-def _write(path: str, data: bytes) -> None:
-    folder = os.path.dirname(path)
-    if not os.path.isdir(folder):
-        with suppress(FileExistsError):
-            os.mkdir(folder, 0o700)
-    draft = f"{folder}/{_DRAFT}{secrets.token_hex(8)}"
-    descriptor = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
+def _write(files: list[tuple[str, bytes]]) -> None:
+    """Only the wait for the disk is left to threads: taking turns at the quick steps would cost more than those do."""
+    drafts: dict[str, str] = {}
     try:
-        rest = memoryview(data)
-        while rest:
-            rest = rest[os.write(descriptor, rest) :]
-        os.fsync(descriptor)
-        os.replace(draft, path)
+        with ExitStack() as stack:
+            descriptors = []
+            for path, data in files:
+                folder = os.path.dirname(path)
+                if not os.path.isdir(folder):
+                    with suppress(FileExistsError):
+                        os.mkdir(folder, 0o700)
+                drafts[path] = f"{folder}/{_DRAFT}{secrets.token_hex(8)}"
+                descriptors.append(os.open(drafts[path], os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600))
+                stack.callback(os.close, descriptors[-1])
+                rest = memoryview(data)
+                while rest:
+                    rest = rest[os.write(descriptors[-1], rest) :]
+            _together(os.fsync, descriptors)
+        for path, draft in drafts.items():
+            os.replace(draft, path)
     except BaseException:
-        Path(draft).unlink(missing_ok=True)
+        for draft in drafts.values():
+            Path(draft).unlink(missing_ok=True)
         raise
-    finally:
-        os.close(descriptor)

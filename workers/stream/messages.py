@@ -1,12 +1,12 @@
 """The crawl and alert messages. docs/messages.md is their specification."""
 
-import base64
 import json
 import re
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
 from typing import Any
 
+import pybase64
 from pydantic import TypeAdapter
 
 from ndr_core.errors import NdrError
@@ -26,7 +26,8 @@ YEARS = range(1990, 2200)
 
 _TIME = TypeAdapter(datetime)
 _DATA_URL_PREFIX = re.compile(r"\Adata:[^,]{0,200};base64,")
-_URL_SAFE_ALPHABET = bytes.maketrans(b"-_", b"+/")
+# The URL-safe alphabet, and wrapped lines. Searching for each is far quicker than translating every character.
+_RESPELLINGS = {"-": "+", "_": "/", " ": "", "\t": "", "\r": "", "\n": ""}
 
 
 class BadMessage(NdrError):
@@ -39,7 +40,7 @@ def encode_crawl(arrival: Arrival) -> bytes:
     if isinstance(content, Blob):
         fields["sha256"] = content.sha256
     elif content is not None:
-        fields["image"] = base64.b64encode(content).decode()
+        fields["image"] = pybase64.b64encode_as_string(content)
     return json.dumps(fields).encode()
 
 
@@ -96,9 +97,13 @@ def read_time(value: object) -> datetime:
 
 
 def _bytes(image: str) -> bytes:
+    digits = image[prefix.end() :] if (prefix := _DATA_URL_PREFIX.match(image)) else image
+    for spelling, standard in _RESPELLINGS.items():
+        if spelling in digits:
+            digits = digits.replace(spelling, standard)
+    digits = digits.rstrip("=")
     try:
-        digits = _DATA_URL_PREFIX.sub("", image).encode("ascii").translate(_URL_SAFE_ALPHABET, b" \t\r\n").rstrip(b"=")
-        data = base64.b64decode(digits + b"=" * (-len(digits) % 4), validate=True)
+        data = pybase64.b64decode(digits + "=" * (-len(digits) % 4), validate=True)
     except ValueError:
         raise BadMessage('"image" is not base64: it must hold the bytes of the image, not a path or a URL') from None
     if len(data) > MAX_BYTES:
