@@ -22,6 +22,10 @@ TELLING = 0.5
 TRAITS = 20
 # A trait spreads over about -2 to 2, and is kept as a byte in steps of one over this.
 STEPS = 24
+# A work is smooth if nine blocks in ten have less detail than 1.5 grey levels. In over nine of ten training copies of
+# such works, the median block is within 9 levels of the usual tone curve. Here are those two traits, and the limits.
+_DETAIL, _OFF_CURVE = 1, 18
+_SMOOTH, _FAR_OFF = STEPS * (0.8 * np.log(1.5 + 0.1) - 0.8), STEPS * (np.log(2 + 9) - 1.7)
 
 
 class Evidence(NamedTuple):
@@ -37,6 +41,12 @@ def telling_blocks(blocks: Floats) -> int:
         for column in range(blocks.shape[1]):
             count += (blocks[row, column, b.WORK_DETAIL] > FLAT) & (blocks[row, column, b.ALONG] > TELLING)
     return count
+
+
+def is_smooth_and_differs(table: Array) -> bool:
+    """Whether a work has little but its tones to go by, and the image's do not follow them. Takes `block_traits`."""
+    smooth = np.count_nonzero(table[:, _DETAIL] < _SMOOTH) > 0.9 * len(table)
+    return bool(smooth and np.median(table[:, _OFF_CURVE]) > _FAR_OFF)
 
 
 @kernel

@@ -8,7 +8,7 @@ import numpy as np
 
 from ndr_core.alignment import COARSE, FINE, MIDDLE, Alignment, Comparison
 from ndr_core.arrays import Array
-from ndr_core.evidence import Evidence, block_traits, telling_blocks
+from ndr_core.evidence import Evidence, block_traits, is_smooth_and_differs, telling_blocks
 from ndr_core.judges import Judge
 from ndr_core.proposals import Proposal
 
@@ -65,8 +65,12 @@ def verify(proposal: Proposal, alignment: Alignment, judges: Sequence[Judge]) ->
     for stage, (evidence, comparison) in enumerate(hearings(proposal, alignment)):
         log_odds, (low, high) = judges[stage].log_odds(evidence), BOUNDS[stage]
         substance = max(substance, telling_blocks(comparison.blocks))
-        if substance < LEAST_SUBSTANCE or max(alignment.work_share, alignment.image_share) < LEAST_CONTAINED:
-            log_odds = min(log_odds, 0)
+        if log_odds > 0 and (
+            substance < LEAST_SUBSTANCE
+            or max(alignment.work_share, alignment.image_share) < LEAST_CONTAINED
+            or (stage and is_smooth_and_differs(evidence.tables[-1]))
+        ):
+            log_odds = 0
         verdict = Verdict(
             proven=log_odds >= high, log_odds=log_odds, stages=stage + 1, alignment=alignment, comparison=comparison
         )

@@ -7,7 +7,7 @@ from scipy import ndimage
 from ndr_core import blocks, evidence, geometry, motion
 from ndr_core.geometry import Box
 from ndr_core.pyramid import Pyramid
-from tests.unit.matcher.photos import grey
+from tests.unit.matcher.photos import clouds, grey
 
 seeds = pytest.mark.parametrize("seed", range(4))
 
@@ -107,3 +107,14 @@ def test_neither_blank_pictures_nor_plain_edges_are_telling():
     for plain in (np.full((48, 48), 255, np.uint8), np.tile(np.repeat(np.uint8([60, 190]), 6), (48, 4))):
         assert evidence.telling_blocks(table(plain, plain)) == 0
     assert evidence.telling_blocks(table(grey("gravel.png")[:48, :48], grey("gravel.png")[:48, :48])) == 16
+
+
+def test_a_smooth_work_must_agree_in_its_tones_and_a_detailed_one_need_not():
+    def differs(work, image):
+        return evidence.is_smooth_and_differs(evidence.block_traits(table(work, image), 0.0, 0.0, 1.0, 1.0))
+
+    smooth, other = (np.array(clouds(seed, (192, 192), 4).convert("L")) for seed in (0, 1))
+    detailed = grey("gravel.png")[:192, :192]
+    assert not differs(smooth, smooth // 2 + 30)
+    assert differs(smooth, other)
+    assert not differs(detailed, detailed // 2 + other // 2)
