@@ -53,7 +53,7 @@ class Segment:
 
     @classmethod
     def merge(cls, segments: Sequence["Segment"], removed: Collection[int] = (), into: Path | None = None) -> "Segment":
-        return _joined([segment.columns for segment in segments if len(segment)], removed, into)
+        return _joined([segment.columns for segment in segments if len(segment.ids)], removed, into)
 
     @classmethod
     def open(cls, path: Path, *, verify: bool = True) -> "Segment":

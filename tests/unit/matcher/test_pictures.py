@@ -85,6 +85,14 @@ def test_an_animated_work_is_found_by_any_frame_until_it_is_removed(default_matc
         assert default_matcher.check(encoded(photo(name)), Index([segment], {7})).matches == []
 
 
+def test_a_segment_that_is_built_in_steps_keeps_every_view(default_matcher, tmp_path, monkeypatch):
+    monkeypatch.setattr("ndr_core.segments.STEP", 2)
+    entries = [(7, default_matcher.describe(animation(map(photo, NAMES[:3]), "GIF")).fingerprint)]
+    whole, stepped = Segment.build(entries), Segment.build(entries, into=tmp_path / "segment")
+    assert len(whole.ids) == 3
+    assert stepped.ids.tolist() == whole.ids.tolist()
+
+
 def test_a_long_animation_keeps_its_most_different_frames():
     panning = [clouds(0, (900, 240), 12).crop((x, 0, x + 320, 240)) for x in range(0, 560, 8)]
     frames = [
