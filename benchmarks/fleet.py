@@ -10,10 +10,8 @@ The crawl repeats a few thousand edited photos as new bytes, and skips Kafka. Th
 import argparse
 import statistics
 import tempfile
-import threading
 import time
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from datetime import UTC, datetime
 from itertools import count, islice, pairwise
 from pathlib import Path
@@ -26,6 +24,7 @@ from benchmarks.stream import busy, cpu_seconds
 from ndr_core.files import find_pictures
 from tests.harness import crawls
 from tests.harness.chaos import kill
+from tests.harness.patience import meanwhile
 from tests.harness.system import Ndr, playing
 from workers import deletion, intake
 from workers.blobs import BlobStore
@@ -72,24 +71,6 @@ def until(condition):
         assert time.monotonic() < deadline, "a step of the benchmark never ended"
         time.sleep(POLL_SECONDS)
     return result
-
-
-@contextmanager
-def meanwhile(step):
-    """Call `step` again and again in a thread."""
-    stop = threading.Event()
-
-    def repeat():
-        while not stop.wait(POLL_SECONDS):
-            step()
-
-    with ThreadPoolExecutor(1) as pool:
-        task = pool.submit(repeat)
-        try:
-            yield
-        finally:
-            stop.set()
-        task.result()
 
 
 class Fleet:

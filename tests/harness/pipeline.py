@@ -1,12 +1,12 @@
 """The service's own intake, dispatcher and runner in one process, so that a test decides what happens when."""
 
 import threading
-from concurrent.futures import Executor, Future, ThreadPoolExecutor
-from contextlib import contextmanager
+from concurrent.futures import Executor, Future
 from datetime import UTC, datetime
 
 from sqlalchemy import text
 
+from tests.harness.patience import meanwhile
 from workers import intake
 from workers.blobs import BlobStore
 from workers.matching.dispatcher import dispatch, tidy
@@ -110,22 +110,9 @@ class Pipeline:
     def drain(self):
         assert any(not self.step() for _ in range(200)), "the jobs never ended"
 
-    @contextmanager
     def working(self):
         """Run jobs in a thread meanwhile, for a caller that blocks until they are done."""
-        stop = threading.Event()
-
-        def work():
-            while not stop.wait(0.01):
-                self.step()
-
-        with ThreadPoolExecutor(1) as pool:
-            worker = pool.submit(work)
-            try:
-                yield
-            finally:
-                stop.set()
-            worker.result()
+        return meanwhile(self.step, 0.01)
 
     def alerts(self):
         """Each alert's URL and work."""
