@@ -3,6 +3,7 @@
 import sys
 import zlib
 from collections.abc import Callable
+from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -22,15 +23,23 @@ signed = cast("Callable[[Any], int]", np.int64)
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
-# Numba keeps a compiled kernel until its own file changes, although the kernel holds constants and code from other
-# files. So each is kept under a name that changes with any of them.
-_SOURCES = [(path.stat().st_mtime_ns, path.stat().st_size) for path in sorted(Path(__file__).parent.glob("*.py"))]
-BUILD = f"{zlib.crc32(repr((numba.__version__, sys.version, _SOURCES)).encode()):08x}"
+
+@cache
+def _build(folder: Path) -> str:
+    """Numba keeps a compiled kernel until its own file changes, although the kernel holds constants and code from other
+    files. So each is kept under a name that changes with any file of its folder, or of this one.
+    """
+    paths = sorted({*folder.glob("*.py"), *Path(__file__).parent.glob("*.py")})
+    sources = [(path.stat().st_mtime_ns, path.stat().st_size) for path in paths]
+    return f"{zlib.crc32(repr((numba.__version__, sys.version, sources)).encode()):08x}"
+
+
+BUILD = _build(Path(__file__).parent)
 
 
 def kernel(function: _Function, **options: bool) -> _Function:
     """Compiles a function at its first call, and keeps the result on disk."""
-    function.__qualname__ += f"_{BUILD}"
+    function.__qualname__ += f"_{_build(Path(function.__code__.co_filename).parent)}"
     settings: dict[str, Any] = {"fastmath": True, "error_model": "numpy", "no_cfunc_wrapper": True, **options}
     return cast("_Function", numba.njit(cache=True, nogil=True, **settings)(function))
 

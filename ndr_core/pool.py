@@ -1,11 +1,8 @@
 """Spreads a job over processes, and keeps its results in order."""
 
 import multiprocessing
-import os
 import pickle
-import signal
 import tempfile
-import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ProcessPoolExecutor
@@ -16,6 +13,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from ndr_core.errors import NdrError
+from ndr_core.processes import leave_with_parent, usable_cores
 from ndr_core.runtime import single_threaded
 
 _Item = TypeVar("_Item")
@@ -31,8 +29,7 @@ class Pool(ExitStack):
 
     def __init__(self, jobs: int | None, items: int) -> None:
         super().__init__()
-        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-        self.jobs = max(1, min(jobs or cores, items // WORTH_A_PROCESS))
+        self.jobs = max(1, min(jobs or usable_cores(), items // WORTH_A_PROCESS))
         self._maps = 0
         self.folder = Path(self.enter_context(tempfile.TemporaryDirectory(prefix="ndr-", ignore_cleanup_errors=True)))
         if self.jobs > 1:
@@ -61,15 +58,8 @@ class Pool(ExitStack):
 
 
 def _start_process() -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to answer.
-    threading.Thread(target=_leave_with_parent, daemon=True).start()
+    leave_with_parent()
     single_threaded()
-
-
-def _leave_with_parent() -> None:
-    if parent := multiprocessing.parent_process():
-        parent.join()
-        os._exit(1)
 
 
 @lru_cache(1)

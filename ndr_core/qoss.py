@@ -4,6 +4,7 @@ One arrival has no covariance, so the shifting is done at registration, on a bac
 work's own transformations. The work keeps the subspaces and thresholds, and each arrival must pass them.
 """
 
+from collections.abc import Callable, Iterator
 from functools import cache
 from typing import NamedTuple
 
@@ -30,6 +31,14 @@ class Gate(NamedTuple):
     bits: int  # The rough filter's threshold.
     limits: Floats  # (KEPT,): the threshold in each subspace.
     axes: Array  # (KEPT, SHIFTED_DIMENSIONS, DIMENSIONS) int8. Unused subspaces are zero, and pass everything.
+
+
+class Shift(NamedTuple):
+    """One iteration."""
+
+    axes: Array
+    limit: float
+    distances: Array  # Of those that survived the iteration before.
 
 
 @cache
@@ -62,22 +71,29 @@ def build_gate(space: TextureSpace, vector: Floats, transformed: Floats) -> Gate
     bits = int(np.bitwise_count(hash_codes(as_bytes(transformed)) ^ code).max()) + SPARE_BITS
     surrounding = space.background[np.bitwise_count(hash_codes(space.background) ^ code) <= bits] / 127
     gate = Gate(bits, np.zeros(KEPT, np.float32), np.zeros((KEPT, SHIFTED_DIMENSIONS, DIMENSIONS), np.int8))
-    for slot, (axes, limit) in enumerate(shift_subspaces(transformed - vector, surrounding - vector)[-KEPT:]):
-        gate.axes[slot], gate.limits[slot] = as_bytes(axes), limit
+    own = transformed - vector
+    shifts = shift_subspaces(own, surrounding - vector, lambda rest: _principal_axes(np.concatenate([own, rest])))
+    for slot, shift in enumerate(list(shifts)[-KEPT:]):
+        gate.axes[slot], gate.limits[slot] = as_bytes(shift.axes), shift.limit
     return gate
 
 
-def shift_subspaces(own: Array, others: Array) -> list[tuple[Matrix, float]]:
-    """Steps 1 to 4, on offsets from the query: the axes and threshold of each iteration, up to the fixed point."""
-    steps = []
+def _principal_axes(samples: Array) -> Matrix:
+    """Eq. 11 and 12."""
+    return np.linalg.eigh(np.cov(samples, rowvar=False))[1][:, : -SHIFTED_DIMENSIONS - 1 : -1].T
+
+
+def shift_subspaces(
+    own: Array, others: Array, subspace: Callable[[Array], Array], spare: float = SPARE_DISTANCE
+) -> Iterator[Shift]:
+    """Steps 1 to 4, up to the fixed point, on the offsets of the query's transformations and of its surroundings."""
     while True:
-        _, eigenvectors = np.linalg.eigh(np.cov(np.concatenate([own, others]), rowvar=False))  # Eq. 11
-        axes = eigenvectors[:, : -SHIFTED_DIMENSIONS - 1 : -1].T  # Eq. 12
-        limit = SPARE_DISTANCE * float(np.linalg.norm(own @ axes.T, axis=1).max())  # Eq. 9
-        steps.append((axes, limit))
-        close = np.linalg.norm(others @ axes.T, axis=1) <= limit  # Eq. 10
-        if close.all():
-            return steps
+        axes = subspace(others)
+        limit = spare * float(np.linalg.norm(own @ axes.T, axis=1).max())  # Eq. 9
+        distances = np.linalg.norm(others @ axes.T, axis=1)
+        yield Shift(axes, limit, distances)
+        if (close := distances < limit).all():  # Eq. 10
+            return
         others = others[close]
 
 

@@ -1,6 +1,6 @@
 """The global channel's feature: the 8x8x8 texture histogram, its static projection and its hash code.
 
-Equation numbers are those of the subspace-shifting paper; docs/matcher.md lists the departures from it.
+Equation numbers are those of the subspace-shifting paper; docs/methods.md lists the departures from it.
 """
 
 from dataclasses import dataclass
@@ -68,9 +68,9 @@ def unit_rows(vectors: Floats) -> Floats:
 
 
 def hash_codes(vectors: Array) -> Bits:
-    """Eq. 7, for vectors that are already centred."""
-    codes: Bits = np.packbits(vectors <= 0, axis=1, bitorder="little").view(np.uint64).ravel()
-    return codes
+    """Eq. 7, for centred vectors of 32 or 64 dimensions."""
+    packed = np.packbits(vectors <= 0, axis=1, bitorder="little")
+    return packed.view(f"u{packed.shape[1]}").ravel()
 
 
 def as_bytes(vectors: Array) -> Array:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.random import Generator
-from scipy import linalg, sparse, spatial
+from scipy import linalg, spatial
 
 from ndr_core.arrays import Array, Floats, Matrix
 from ndr_core.codebook import CENTROIDS, FIRST_SIGNATURE_AXIS, SIGNATURE_AXES, WORD_AXES, Codebook, normalised
@@ -20,18 +20,14 @@ from ndr_core.panels import find_panels
 from ndr_core.pyramid import Pyramid
 from ndr_core.texture import DIMENSIONS, REORDERINGS, TextureSpace, as_bytes, histogram_of, unit_rows
 from ndr_core.training.cases import Studio, load
+from ndr_core.training.clusters import assign, kmeans, means
+from ndr_core.training.relatedness import full_relatedness, mutual_information, neighbouring_pairs
 
 # Keeps the whitening from amplifying directions in which copies happen not to differ.
 SHRINKAGE = 0.15
 # From one photo, so that the easiest copies do not outweigh the rest.
 MOST_DIFFERENCES = 60
-KMEANS_SAMPLE, KMEANS_ROUNDS = 300_000, 15
-# Vectors that meet the centroids at once, so that their products stay in the cache.
-KMEANS_STEP = 256
-# Chi-square with one degree of freedom at p = 0.001.
-CHI_SQUARE = 10.83
-# The test passes any rare pair that is seen once, so a pair must also occur in this many photos.
-LEAST_PHOTOS = 3
+KMEANS_SAMPLE = 300_000
 # A bit of a signature is sure beyond this many standard deviations, as about half are.
 SURE = 0.7
 BACKGROUND = 4000
@@ -54,12 +50,9 @@ def sample_photo(studio: Studio, photo: int) -> Sample:
 
 
 def word_pairs(codebook: Codebook, path: Path) -> Array:
-    """Word * CENTROIDS + neighbour's word, for each pair in a photo: once, in both orders."""
     features = work_features(Pyramid(load(path)))
-    words = context_words(codebook.candidates(codebook.project(features.descriptors)).keys[:, 0]).astype(np.uint32)
-    neighbours, _ = context_graph(features.points)
-    own, other = (words[np.nonzero(neighbours >= 0)[0]], words[neighbours[neighbours >= 0]])
-    return np.union1d(own * CENTROIDS + other, other * CENTROIDS + own)
+    words = context_words(codebook.candidates(codebook.project(features.descriptors)).keys[:, 0])
+    return neighbouring_pairs(words, context_graph(features.points)[0], CENTROIDS)
 
 
 def differences(work: Features, copy: Features, matrix: Matrix) -> Floats:
@@ -104,55 +97,19 @@ def fit_codebook(samples: Sequence[Sample], rng: Generator) -> Codebook:
     centroids, middles, offsets = [], [], []
     for odd, (head, tail) in enumerate(zip(heads, tails, strict=True)):
         centres = kmeans(head, CENTROIDS, either_sign=bool(odd))
-        nearest, signs = _assign(head, centres, either_sign=bool(odd))
+        nearest, signs = assign(head, centres, either_sign=bool(odd))
         centroids.append(np.column_stack([centres, (centres**2).sum(1) / 2]))
-        middles.append(_means(tail, nearest, signs, CENTROIDS))
+        middles.append(means(tail, nearest, signs, CENTROIDS))
         offsets.append(tail * signs[:, None] - middles[-1][nearest])
     margin = np.asarray(SURE * np.std(offsets), np.float32)
     return Codebook(mean=mean, axes=axes, centroids=np.array(centroids), middles=np.array(middles), margin=margin)
 
 
-def kmeans(vectors: Floats, k: int, *, either_sign: bool) -> Floats:
-    """Lloyd's algorithm from the first k vectors. With `either_sign`, a centroid stands for its negative too."""
-    centroids = vectors[:k].copy()
-    for _ in range(KMEANS_ROUNDS):
-        nearest, signs = _assign(vectors, centroids, either_sign=either_sign)
-        used = np.unique(nearest)
-        centroids[used] = _means(vectors, nearest, signs, k)[used]
-    return centroids
-
-
-def _assign(vectors: Floats, centroids: Floats, *, either_sign: bool) -> tuple[Array, Floats]:
-    """Each vector's nearest centroid, and the sign in which it is nearest."""
-    costs, found = (centroids**2).sum(1) / 2, []
-    for start in range(0, len(vectors), KMEANS_STEP):
-        dots = vectors[start : start + KMEANS_STEP] @ centroids.T
-        found.append(np.subtract(np.abs(dots, out=dots) if either_sign else dots, costs, out=dots).argmax(1))
-    nearest = np.concatenate(found)
-    flipped = either_sign & (np.einsum("ij,ij->i", vectors, centroids[nearest]) < 0)
-    return nearest, np.where(flipped, np.float32(-1), np.float32(1))
-
-
-def _means(vectors: Floats, nearest: Array, signs: Floats, k: int) -> Floats:
-    sums = sparse.coo_array((signs, (nearest, np.arange(len(vectors)))), (k, len(vectors))) @ vectors
-    return np.asarray(sums / np.maximum(1, np.bincount(nearest, minlength=k))[:, None], np.float32)
-
-
 def fit_context(pairs: Array) -> Context:
     """From the `word_pairs` of all photos."""
-    keys, together = np.unique(pairs, return_counts=True)
-    word, partner = np.divmod(keys.astype(np.int64), CENTROIDS)
-    alone, total = np.bincount(word, together, CENTROIDS), float(len(pairs))
-    first, second = alone[word], alone[partner]
-    chi_square = (
-        total * (together * total - first * second) ** 2 / (first * second * (total - first) * (total - second))
-    )
-    information = np.log(together * total / (first * second))  # Eq. 1
-    kept = np.flatnonzero((together >= LEAST_PHOTOS) & (chi_square > CHI_SQUARE) & (information > 0))
-    # Eq. 6 needs a scale of 0 to 1.
-    scale = np.quantile(information[kept], 0.95) if len(kept) else 1
+    word, partner, information = mutual_information(pairs, CENTROIDS)
     relatedness = np.zeros((CENTROIDS, CENTROIDS), np.uint8)
-    relatedness[word[kept], partner[kept]] = np.rint(255 * np.minimum(1, information[kept] / scale))
+    relatedness[word, partner] = np.rint(255 * np.minimum(1, information / full_relatedness(information)))
     return Context(relatedness=relatedness)
 
 

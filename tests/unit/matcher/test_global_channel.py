@@ -86,8 +86,8 @@ def test_solid_patches(shape):
 def test_shifting_ends_at_a_fixed_point_that_keeps_the_transformations(seed):
     rng = np.random.default_rng(seed)
     own, others = rng.normal(0, 0.3, (16, 64)), rng.normal(0, rng.uniform(0.2, 1.5, 64), (800, 64))
-    steps, survivors = qoss.shift_subspaces(own, others), [len(others)]
-    for axes, limit in steps:
+    steps, survivors = qoss.shift_subspaces(own, others, lambda rest: np.linalg.svd(rest)[2][:8]), [len(others)]
+    for axes, limit, _ in steps:
         assert np.linalg.norm(own @ axes.T, axis=1).max() <= limit
         others = others[np.linalg.norm(others @ axes.T, axis=1) <= limit]
         survivors.append(len(others))

@@ -151,17 +151,16 @@ def test_denoising_follows_algorithm_1(seed):
     table = rng.integers(256, size=(30, 30)) * (rng.random((30, 30)) < 0.4)
     candidates = rng.integers(30, size=(200, 6)).astype(np.uint16)
     excess = np.sort(rng.uniform(0, 0.2, (200, 6)) * (np.arange(6) > 0)).astype(np.float32)
-    neighbours, closeness = context.context_graph(random_points(rng, 200))
+    neighbours, closeness = context.context_graph(points := random_points(rng, 200))
     expected = np.zeros(200, int)
     for _ in range(context.ITERATIONS):
         related = table[candidates[:, :, None], candidates[np.arange(200), expected][neighbours][:, None]] / 255
         filtered = closeness[:, None] * np.exp(-(((1 - related) / context.FUSION_RATE) ** 2))
         expected = ((filtered * related).sum(2) - context.FIDELITY * excess).argmax(1)
     assert expected.any()
-    assert (
-        context.choose_words(candidates, excess, neighbours, closeness, table.astype(np.uint8)).tolist()
-        == expected.tolist()
-    )
+    keys = candidates.astype(np.uint64) << codebook.HALF_BITS
+    chosen = context.Context(relatedness=table.astype(np.uint8)).denoise(points, keys, excess)
+    assert chosen.tolist() == expected.tolist()
 
 
 def test_only_pairs_that_beat_chance_are_related():
