@@ -7,6 +7,7 @@ install: .venv/installed
 
 .venv/installed: requirements.lock pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("ndr needs Python 3.11 or later: set PYTHON.")'
+	@echo "Installing ndr and its test tools into .venv. This happens once, and takes a minute or more and 1.5 GB."
 	$(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet --requirement requirements.lock
 	$(BIN)/python -m pip install --quiet --no-deps --no-build-isolation --editable .

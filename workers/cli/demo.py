@@ -21,10 +21,11 @@ LIFE_SECONDS = 3600
 
 @click.command()
 def demo() -> None:
-    """Watch the monitor find edited copies of real photos, and review them in the dashboard.
+    """Watch the monitor find edited copies of real photos.
 
-    It runs in a temporary folder, and leaves your data alone. It ends with Ctrl-C, or after an hour. Without a
-    terminal, the command returns once it has printed the link, and the monitor stays in the background.
+    It runs in a temporary folder, leaves your data alone, and prints a link to its dashboard. It ends with Ctrl-C, or
+    after an hour. Without a terminal, the command returns once it has printed the link, so that a script can go on,
+    and the monitor stays in the background.
 
     \b
     Example:
@@ -33,7 +34,7 @@ def demo() -> None:
     for number in (signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, lambda *_: sys.exit(1))
     if sys.stdout.isatty():
-        _run("Stop it with Ctrl-C", lambda: None)
+        _run("It stops with Ctrl-C, or after an hour", lambda: None)
         return
     listening, telling = os.pipe()
     if os.fork():
@@ -98,7 +99,8 @@ def _run(how_to_stop: str, when_open: Callable[[], None]) -> None:
                 _crawl(folder / "data", samples.crawl.iterdir())
                 show("status", "--wait")
                 show("alerts")
-                click.echo(f"\nThe link below opens the dashboard. {how_to_stop}.")
+                click.echo(f"\nTo try Search or an upload, take the sample pictures in {folder}.")
+                click.echo(f"The link below opens the dashboard. {how_to_stop}.")
                 show("link", "--owner", "studio")
                 when_open()
                 with suppress(subprocess.TimeoutExpired, KeyboardInterrupt):
