@@ -29,7 +29,7 @@ from workers.store.paging import Cursor
 from workers.store.schema.rights import KeyRole
 from workers.system.postgres import embedded_postgres
 from workers.system.processes import NDR_COMMAND, spawn
-from workers.web.probe import free_port
+from workers.web.probe import answers, free_port
 
 GRAFANA = Path(__file__).parents[1] / "deploy/grafana/dashboards/ndr.json"
 OWNERS, TARGET_MS = 100, 200
@@ -167,19 +167,11 @@ def main(alerts: int, repeats: int) -> None:
             with spawn([*NDR_COMMAND, "run", "web"], signal.SIGTERM, env=environment) as server:
                 try:
                     _fill(engine, alerts)
-                    while server.poll() is None and not _answers(port):
+                    while server.poll() is None and not answers("127.0.0.1", port, "/healthz"):
                         time.sleep(0.1)
                     report(measure(engine, port, repeats))
                 finally:
                     server.terminate()
-
-
-def _answers(port: int) -> bool:
-    try:
-        _get(port, "", "/healthz")
-    except ConnectionError:
-        return False
-    return True
 
 
 if __name__ == "__main__":

@@ -13,6 +13,7 @@ import tempfile
 import time
 from contextlib import ExitStack
 from datetime import UTC, datetime
+from functools import partial
 from itertools import count, islice, pairwise
 from pathlib import Path
 
@@ -24,10 +25,11 @@ from benchmarks.stream import busy, cpu_seconds
 from ndr_core.files import find_pictures
 from tests.harness import crawls
 from tests.harness.chaos import kill
-from tests.harness.patience import meanwhile
+from tests.harness.patience import eventually, meanwhile
 from tests.harness.system import Ndr, playing
 from workers import deletion, intake
 from workers.blobs import BlobStore
+from workers.chunks import chunked
 from workers.matching import segment_files
 from workers.records import Arrival, Original, Sighting
 from workers.settings import Settings
@@ -37,8 +39,10 @@ from workers.store.fingerprints import Source
 from workers.store.presence import Role, running
 from workers.store.schema.matching import Kept
 
-POLL_SECONDS = 0.05
-PATIENCE_SECONDS = 3600
+# A step at the largest size takes minutes.
+until = partial(eventually, seconds=3600)
+
+# Below this share of a core, the indexer is doing nothing.
 IDLE_PERCENT = 3
 # New works that are timed at each size.
 TRIALS = 10
@@ -63,14 +67,6 @@ REPEATS = """
     SELECT :last + row_number() OVER (), added.id, model, data
     FROM added JOIN work_fingerprints ON position = CAST(split_part(name, '/', 1) AS bigint)
 """
-
-
-def until(condition):
-    deadline = time.monotonic() + PATIENCE_SECONDS
-    while not (result := condition()):
-        assert time.monotonic() < deadline, "a step of the benchmark never ended"
-        time.sleep(POLL_SECONDS)
-    return result
 
 
 class Fleet:
@@ -115,7 +111,8 @@ class Fleet:
 
     def register(self, contents, source):
         originals = [Original(data=data, name=f"{next(self.numbers)}.jpg", source=source) for data in contents]
-        return list(intake.register(self.engine, self.blobs, "benchmark", originals))
+        chunks = chunked(originals, lambda original: len(original.data))
+        return [work for chunk in chunks for work, _ in intake.register(self.engine, self.blobs, "benchmark", chunk)]
 
     def synthesise(self, number):
         return [synthesised(self.spare, next(self.numbers)) for _ in range(number)]
@@ -204,8 +201,7 @@ def measure_size(fleet):
 def first_registration(fleet):
     contents = [path.read_bytes() for path in fleet.works]
     started, used = time.perf_counter(), cpu_seconds()
-    for start in range(0, len(contents), 200):
-        fleet.register(contents[start : start + 200], "photo")
+    fleet.register(contents, "photo")
     fleet.settle()
     rate = len(contents) / (time.perf_counter() - started) / psutil.cpu_count()
     cost = 1000 * busy(cpu_seconds() - used) / len(contents)
@@ -226,8 +222,7 @@ def large_registration(fleet, number):
 
     started = time.perf_counter()
     with meanwhile(crawl):
-        for start in range(0, number, 200):
-            fleet.register(contents[start : start + 200], "synthesised")
+        fleet.register(contents, "synthesised")
         until(lambda: fleet.ask("SELECT count(*) FROM jobs WHERE kind = 'describe'") <= number // 2)
         fleet.kill_workers()
         fleet.settle("describe")

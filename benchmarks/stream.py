@@ -27,6 +27,7 @@ from ndr_core.scanning import scan
 from tests.harness import crawls
 from tests.harness.kafka import start_kafka
 from tests.harness.system import Ndr, role_of
+from workers.chunks import chunked
 from workers.metrics import STAGE_SECONDS
 from workers.records import Arrival, Sighting
 from workers.settings import Settings
@@ -110,8 +111,8 @@ class Stream:
         Returns the images a second and, for each image, the CPU time of each part and the wall time of each stage.
         """
         before = self.sent
-        for start in range(0, len(contents), 200):
-            self.send(contents[start : start + 200])
+        for chunk in chunked(contents, len):
+            self.send(chunk)
         with self.ndr.started("run", "bridge"):
             stored, _ = self.wait_for(lambda sightings, _: sightings > before, POLL_SECONDS / 10)
             started, used, stages = time.perf_counter(), cpu_seconds(), self.stage_seconds()

@@ -3,7 +3,7 @@
 
 FROM python:3.11-slim AS build
 WORKDIR /build
-COPY pyproject.toml README.md requirements.lock ./
+COPY pyproject.toml LICENSE README.md requirements.lock ./
 COPY ndr_core ndr_core
 COPY workers workers
 COPY migrations migrations

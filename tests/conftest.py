@@ -10,6 +10,7 @@ from ndr_core import Matcher, Model
 from ndr_core.runtime import single_threaded, warm_up
 from tests.harness.kafka import start_kafka
 from tests.harness.pipeline import Pipeline
+from tests.harness.site import serve
 from workers.samples import write_samples
 from workers.settings import Settings
 from workers.store.database import open_engine
@@ -68,6 +69,12 @@ def new_database(tmp_path_factory):
             administer(f"DROP DATABASE {name} WITH (FORCE)")
 
         yield create
+
+
+@pytest.fixture
+def site():
+    with serve() as site:
+        yield site
 
 
 @pytest.fixture

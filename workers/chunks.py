@@ -1,6 +1,6 @@
-"""Groups input for the intake. A chunk shares one transaction and one wait for the disk."""
+"""Cuts a large job into parts, each of which shares one transaction or one wait for the disk."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TypeVar
 
 Item = TypeVar("Item")
@@ -20,3 +20,7 @@ def chunked(items: Iterable[Item], size_of: Callable[[Item], int]) -> Iterator[l
             chunk, size = [], 0
     if chunk:
         yield chunk
+
+
+def sliced(items: Sequence[Item], most: int) -> Iterator[Sequence[Item]]:
+    return (items[start : start + most] for start in range(0, len(items), most))

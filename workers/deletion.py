@@ -6,6 +6,7 @@ from sqlalchemy import Engine
 
 from workers import retention
 from workers.blobs import BlobStore
+from workers.chunks import sliced
 from workers.store import discards, endpoints, keys, logins, owners, thumbnails, works
 
 # Deleted under one hold of the ledger's lock, for which the stream waits.
@@ -15,9 +16,9 @@ WORKS_STEP, ALERTS_STEP = 200, 1000
 def remove_works(engine: Engine, ids: Sequence[int]) -> int:
     """Stop watching works. Returns how many were not removed already."""
     removed = 0
-    for start in range(0, len(ids), WORKS_STEP):
+    for some in sliced(ids, WORKS_STEP):
         with engine.begin() as connection:
-            removed += works.remove(connection, ids[start : start + WORKS_STEP])
+            removed += works.remove(connection, some)
     return removed
 
 

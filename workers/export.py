@@ -10,6 +10,7 @@ from workers.text import location, spreadsheet_path, spreadsheet_text
 
 if TYPE_CHECKING:
     from ndr_core import Match
+    from workers.records import Likeness
     from workers.store.alerts import Alert
 
 Row = Mapping[str, Any]
@@ -21,18 +22,18 @@ ALERT_COLUMNS = (
 )
 
 
-def match_row(image: Path | str, work: Path | str, match: "Match | Alert") -> dict[str, Any]:
+def match_row(image: Path | str, work: Path | str, match: "Match | Likeness") -> dict[str, Any]:
     """The columns that `ndr scan` and `ndr alerts` share."""
     return {
         "image": image,
         "work": work,
-        "score": round(match.score, 4),
+        "score": match.score,
         "changes": list(match.changes),
         "mirrored": match.mirrored,
-        "work_share": round(match.work_share, 3),
-        "image_share": round(match.image_share, 3),
+        "work_share": match.work_share,
+        "image_share": match.image_share,
         "channels": list(match.channels),
-        "outline": [[round(x, 1), round(y, 1)] for x, y in match.outline],
+        "outline": [list(corner) for corner in match.outline],
     }
 
 

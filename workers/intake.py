@@ -37,8 +37,8 @@ def admit(engine: Engine, blobs: BlobStore, arrivals: Sequence[Arrival]) -> list
     return ids
 
 
-def register(engine: Engine, blobs: BlobStore, owner: str, originals: Sequence[Original]) -> dict[int, bool]:
-    """Store works, creating the owner at first use. Maps each work's id to whether it is new."""
+def register(engine: Engine, blobs: BlobStore, owner: str, originals: Sequence[Original]) -> list[tuple[int, bool]]:
+    """Store works, creating the owner at first use. Returns each one's id, and whether it is new."""
     with engine.begin() as connection:
         discards.hold_for_intake(connection)
         digests = blobs.put([original.data for original in originals])

@@ -17,6 +17,7 @@ class Likeness(BaseModel, from_attributes=True):
     image_share: float
     mirrored: bool
     changes: list[str] = Field(description="What was done to the work, in plain words.")
+    frame: int = Field(description="The frame of an animated image that holds the copy, from 0.")
 
 
 class AlertedWork(BaseModel):
@@ -42,7 +43,6 @@ class Alert(Likeness):
     owner: str
     work: AlertedWork
     image: Image
-    frame: int = Field(description="The frame of an animated image that holds the copy, from 0.")
     site: str = Field(description="The host of the page, or else of the URL. Empty for a local file.")
     url: str
     page: str | None

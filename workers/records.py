@@ -2,10 +2,12 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from io import BufferedIOBase
 from typing import TYPE_CHECKING
+
+from workers.details import Details
 
 if TYPE_CHECKING:
     from ndr_core import Match
@@ -51,6 +53,21 @@ class Original:
     data: bytes
     name: str
     source: str
+    details: Details = field(default_factory=Details)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Likeness:
+    """How an image holds a picture: what is stored of an `ndr_core.Match`, which explains the fields."""
+
+    score: float
+    channels: list[str]
+    outline: list[list[float]]
+    work_share: float
+    image_share: float
+    mirrored: bool
+    changes: list[str]
+    frame: int
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -7,6 +7,7 @@ from typing import TypeVar
 from sqlalchemy import Connection, Engine
 
 from workers.blobs import BlobStore
+from workers.chunks import sliced
 from workers.store import discards, expiry, fetches, offsets, reports
 from workers.store.expiry import Pruned
 
@@ -40,10 +41,9 @@ def prune(engine: Engine, blobs: BlobStore, cutoff: datetime, progress: Callable
 
 def erase(engine: Engine, blobs: BlobStore, digests: Collection[str]) -> None:
     """Erase those of these discarded blobs that no work or image names. Waits for a backup that is running."""
-    listed = list(digests)
-    for start in range(0, len(listed), STEP):
+    for some in sliced(list(digests), STEP):
         with engine.begin() as connection:
-            blobs.erase(discards.take(connection, listed[start : start + STEP]))
+            blobs.erase(discards.take(connection, some))
 
 
 def _erase_discards(engine: Engine, blobs: BlobStore, cutoff: datetime) -> int:

@@ -1,6 +1,5 @@
 """The files in deploy/ are read by their own tools, and their commands run as processes, with no container engine."""
 
-import base64
 import json
 import os
 import re
@@ -12,7 +11,7 @@ import pytest
 import trustme
 from cryptography.hazmat.primitives import serialization
 
-from tests.harness.kafka import _fetch_jars, _java
+from tests.harness.kafka import fetch_jars, format_storage, java
 from tests.harness.servers import Server
 from tests.harness.tools import CHECKOUT, tool
 from workers.web.probe import free_port
@@ -65,7 +64,7 @@ class SecureKafka:
 @pytest.fixture(scope="package")
 def secure_kafka(tmp_path_factory, compose, passwords):
     """Apache Kafka as the Compose file configures it, on loopback, and with two more listeners."""
-    if obstacle := _fetch_jars():
+    if obstacle := fetch_jars():
         (pytest.fail if os.environ.get("TEST_KAFKA") == "real" else pytest.skip)(obstacle)
     folder = tmp_path_factory.mktemp("secure-kafka")
     _write_certificates(folder)
@@ -84,13 +83,8 @@ def secure_kafka(tmp_path_factory, compose, passwords):
     security = SECURITY.format(module="org.apache.kafka.common.security", password=PASSWORD)
     (folder / "server.properties").write_text("\n".join(map("=".join, options.items())) + security)
 
-    cluster = base64.b32encode(uuid.uuid4().bytes).decode()[:21] + "A"
-    user = f"SCRAM-SHA-512=[name=ndr,password={PASSWORD}]"
-    formatting = _java(
-        "kafka.tools.StorageTool", "format", "-t", cluster, "-c", "server.properties", "--add-scram", user
-    )
-    subprocess.run(formatting, cwd=folder, check=True, capture_output=True, timeout=120)
-    with Server(_java("kafka.Kafka", "server.properties"), login, folder):
+    format_storage(folder, "--add-scram", f"SCRAM-SHA-512=[name=ndr,password={PASSWORD}]").check_returncode()
+    with Server(java("kafka.Kafka", "server.properties"), login, folder):
         trusting = {"kafka_ca_file": folder / "ca.pem"}
         client = {"kafka_cert_file": folder / "client.pem", "kafka_key_file": folder / "client.key"}
         yield SecureKafka(

@@ -72,14 +72,14 @@ class Kafka:
 def start_kafka(folder):
     """TEST_KAFKA=real or TEST_KAFKA=mock insists on one kind."""
     wanted = os.environ.get("TEST_KAFKA")
-    obstacle = "TEST_KAFKA=mock" if wanted == "mock" else _fetch_jars() or _format(folder)
+    obstacle = "TEST_KAFKA=mock" if wanted == "mock" else fetch_jars() or _format(folder)
     if obstacle and wanted == "real":
         raise RuntimeError(f"TEST_KAFKA=real, but {obstacle}")
     with _mock(obstacle) if obstacle else _real(folder) as kafka:
         yield kafka
 
 
-def _fetch_jars():
+def fetch_jars():
     if not shutil.which("java") or not (JARS.exists() or shutil.which("mvn")):
         return "Java or Maven is not installed"
     if not JARS.exists():
@@ -91,22 +91,27 @@ def _fetch_jars():
     return None
 
 
-def _java(*arguments):
+def java(*arguments):
     return ["java", "-Xmx512m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-cp", f"{JARS}/*", *arguments]
+
+
+def format_storage(folder, *options):
+    """Prepare the log of the broker that the folder's server.properties describes."""
+    cluster = base64.b32encode(uuid.uuid4().bytes).decode()[:21] + "A"
+    tool = java("kafka.tools.StorageTool", "format", "-t", cluster, "-c", "server.properties", *options)
+    return subprocess.run(tool, cwd=folder, capture_output=True, text=True, timeout=120)
 
 
 def _format(folder):
     (folder / "server.properties").write_text(PROPERTIES.format(port=free_port(), controller=free_port()))
-    cluster = base64.b32encode(uuid.uuid4().bytes).decode()[:21] + "A"
-    tool = _java("kafka.tools.StorageTool", "format", "--standalone", "-t", cluster, "-c", "server.properties")
-    result = subprocess.run(tool, cwd=folder, capture_output=True, text=True, timeout=120)
+    result = format_storage(folder, "--standalone")
     return f"Kafka, which needs Java 17, did not run: {result.stderr.strip()[:200]}" if result.returncode else None
 
 
 @contextmanager
 def _real(folder):
     address = (folder / "server.properties").read_text().partition("PLAINTEXT://")[2].partition(",")[0]
-    with Server(_java("kafka.Kafka", "server.properties"), address, folder) as server:
+    with Server(java("kafka.Kafka", "server.properties"), address, folder) as server:
         version = next(JARS.glob("kafka_*.jar")).stem.partition("-")[2]
         yield Kafka(f"a real Apache Kafka {version}", address, server=server)
 

@@ -12,7 +12,7 @@ from workers.blobs import BlobStore
 from workers.matching.dispatcher import dispatch, tidy
 from workers.matching.indexer import Indexer
 from workers.matching.runner import Runner
-from workers.matching.worker import adopt_model
+from workers.matching.succession import adopt_model
 from workers.records import Arrival, Original, Sighting
 from workers.settings.matching import Part
 from workers.store import alerts, jobs, reindexing, works
@@ -77,7 +77,7 @@ class Pipeline:
 
     def register(self, name, owner="studio", data=None):
         original = Original(data=data or (self.samples.works / name).read_bytes(), name=name, source=f"file:///{name}")
-        (work,) = intake.register(self.engine, self.blobs, owner, [original])
+        ((work, _),) = intake.register(self.engine, self.blobs, owner, [original])
         return work
 
     def remove(self, work):

@@ -4,7 +4,8 @@ import secrets
 import pytest
 from PIL import Image
 
-from workers.store import reports
+from workers.matching import runner
+from workers.store import catalog, raising, reports, works
 
 CAT, COPY = "chelsea.png", "cat-grey.jpg"
 
@@ -43,11 +44,11 @@ def test_a_task_that_is_delivered_twice_runs_once(pipeline):
 
 def test_each_owner_of_a_picture_gets_an_alert(pipeline):
     owners = [f"owner {number}" for number in range(6)]
-    works = {pipeline.register(CAT, owner) for owner in owners * 2}
+    ids = {pipeline.register(CAT, owner) for owner in owners * 2}
     pipeline.drain()
     pipeline.see(COPY)
     pipeline.drain()
-    assert len(works) == len(owners)
+    assert len(ids) == len(owners)
     assert pipeline.alerts() == [(COPY, CAT)] * len(owners)
     assert pipeline.sql("SELECT * FROM works WHERE duplicate_of IS NOT NULL") == []
 
@@ -62,7 +63,8 @@ def test_registration_reports_what_it_cannot_protect_and_duplicates(pipeline, sa
     pipeline.see(COPY)
     pipeline.drain()
     with pipeline.engine.connect() as connection:
-        assert [(work.name, work.state, work.duplicate_of, work.alerts) for work in reports.works(connection)] == [
+        listed = catalog.listed(connection)
+        assert [(work.name, work.state, work.duplicate_name, work.alerts["total"]) for work in listed] == [
             (CAT, "active", None, 1),
             ("twin.png", "active", CAT, 1),
             ("blank.png", "too_plain", None, 0),
@@ -92,3 +94,30 @@ def test_a_removed_work_is_silent_until_it_comes_back(pipeline):
     assert pipeline.register(CAT) == work
     pipeline.drain()
     assert pipeline.alerts() == [("before", CAT), ("known bytes", CAT), ("new bytes", CAT)]
+
+
+def test_a_resumed_work_catches_up_in_steps_and_after_a_crash(pipeline, monkeypatch):
+    def set_paused(paused):
+        with pipeline.engine.begin() as connection:
+            works.set_paused(connection, work, paused)
+
+    def crash_in_the_second_step(connection, sightings):
+        if pipeline.alerts():
+            monkeypatch.undo()
+            raise OSError
+        raise_for_sightings(connection, sightings)
+
+    work, raise_for_sightings = pipeline.register(CAT), raising.raise_for_sightings
+    pipeline.drain()
+    set_paused(True)
+    for url, page in [("a", "one"), ("b", None), ("a", "two"), ("c", None)]:
+        pipeline.see(COPY, url, page)
+    pipeline.drain()
+    set_paused(False)
+    monkeypatch.setattr(runner, "USES_STEP", 2)
+    monkeypatch.setattr(raising, "raise_for_sightings", crash_in_the_second_step)
+    pipeline.step()
+    assert pipeline.alerts() == [("a", CAT), ("b", CAT)]
+    pipeline.drain()
+    assert pipeline.alerts() == [("a", CAT), ("b", CAT), ("c", CAT)]
+    assert pipeline.sql("SELECT count(*) FROM outbox") == [(3,)]

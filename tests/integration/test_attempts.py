@@ -3,7 +3,7 @@ import hashlib
 import pytest
 
 from tests.harness.patience import eventually
-from workers.store import jobs
+from workers.store import catalog, jobs
 
 CAT, COPY, OTHER = "chelsea.png", "cat-grey.jpg", "cat-captioned.jpg"
 BOTH = [(OTHER, CAT), (COPY, CAT)]
@@ -115,3 +115,28 @@ def test_a_lost_blob_fails_visibly_and_can_be_sent_again(loaded, samples):
     loaded.see(COPY)
     retry(loaded)
     assert loaded.alerts() == BOTH
+
+
+def works_states(pipeline):
+    with pipeline.engine.connect() as connection:
+        return [work.state for work in catalog.listed(connection)]
+
+
+def test_a_failed_work_that_is_removed_and_registered_again_has_not_failed(pipeline):
+    work = pipeline.register(CAT)
+    pipeline.matcher.after["describe"] = lambda _: 1 / 0
+    pipeline.drain()
+    assert works_states(pipeline) == ["failed"]
+    pipeline.remove(work)
+    pipeline.matcher.after.clear()
+    pipeline.register(CAT)
+    pipeline.drain()
+    assert (works_states(pipeline), pipeline.sql(ATTEMPTS)) == (["active"], [])
+
+
+def test_a_work_that_a_new_model_fails_on_is_not_shown_as_watched(loaded, default_matcher):
+    loaded.sql("UPDATE ledger SET model = 'earlier'")
+    loaded.restart(default_matcher)
+    loaded.matcher.after["describe"] = lambda _: 1 / 0
+    loaded.drain()
+    assert works_states(loaded) == ["failed"]

@@ -17,12 +17,6 @@ NOON = datetime(2024, 3, 5, 12, tzinfo=UTC)
 
 
 @pytest.fixture
-def site():
-    with serve() as site:
-        yield site
-
-
-@pytest.fixture
 def copy(samples):
     return answer((samples.crawl / COPY).read_bytes(), Content_Type="text/plain")
 

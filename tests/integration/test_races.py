@@ -131,3 +131,12 @@ def test_a_work_is_removed_while_it_is_being_described(pipeline):
     pipeline.drain()
     assert pipeline.sql("SELECT state FROM works") == [("removed",)]
     assert pipeline.alerts() == []
+
+
+def test_a_work_comes_back_while_its_first_job_is_starting(pipeline):
+    work = pipeline.register(CAT)
+    batch = pipeline.queue("describe")
+    pipeline.remove(work)
+    overlap(pipeline, lambda: pipeline.register(CAT), lambda: pipeline.run(batch))
+    pipeline.drain()
+    assert pipeline.sql("SELECT state FROM works") == [("active",)]

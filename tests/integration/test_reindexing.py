@@ -7,8 +7,8 @@ import pytest
 
 from ndr_core import Matcher, Model
 from tests.harness.patience import eventually
-from workers.matching import dispatcher, worker
-from workers.matching.worker import adopt_model
+from workers.matching import dispatcher, succession
+from workers.matching.succession import adopt_model
 from workers.store import ledger, reindexing
 from workers.store.presence import Role, announce
 
@@ -92,10 +92,10 @@ def test_a_worker_with_the_old_model_stores_nothing(pipeline):
 
 
 def test_a_new_model_waits_for_the_workers_of_the_old(pipeline, monkeypatch, caplog):
-    monkeypatch.setattr(worker, "VACANCY_SECONDS", 0)
+    monkeypatch.setattr(succession, "VACANCY_SECONDS", 0)
     with ThreadPoolExecutor(1) as pool:
         with announce(pipeline.engine, Role.WORKER):
-            waiting = pool.submit(worker.Succession("another").await_turn, pipeline.engine, threading.Event())
+            waiting = pool.submit(succession.Succession("another").await_turn, pipeline.engine, threading.Event())
             eventually(lambda: "waiting until they stop" in caplog.text)
             assert pipeline.sql("SELECT model FROM ledger") == [(pipeline.matcher.model.id,)]
         waiting.result()

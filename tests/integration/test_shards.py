@@ -6,7 +6,6 @@ import pytest
 
 from ndr_core import UnreadablePicture
 from tests.harness.pipeline import Inline
-from workers.cli.waiting import holdup
 from workers.matching import batches, runner
 from workers.matching.dispatcher import dispatch
 from workers.matching.indexer import Indexer
@@ -14,6 +13,7 @@ from workers.matching.lookup import NoAnswer, search_archive
 from workers.samples import photo
 from workers.settings.matching import Part
 from workers.store.presence import Role, announce
+from workers.store.reports import holdup
 
 CAT = "chelsea.png"
 FIRST, SECOND = Part(number=1, of=2), Part(number=2, of=2)

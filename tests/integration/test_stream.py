@@ -8,9 +8,9 @@ from kafka.errors import KafkaError
 
 from tests.harness.patience import eventually
 from workers.settings import Settings
+from workers.stream.alert_messages import MAX_ALERT_URL
 from workers.stream.bridge import Bridge
 from workers.stream.clients import Lag, confirm, create_topics, open_consumer, open_producer
-from workers.stream.messages import MAX_ALERT_URL
 from workers.stream.relay import relay
 
 CAT, COPY = "chelsea.png", "cat-grey.jpg"

@@ -3,10 +3,13 @@ import csv
 import hashlib
 import io
 import json
+import re
 import zipfile
 
 import numpy as np
 from PIL import Image
+
+from workers.samples import photo
 
 
 def test_works_are_registered_listed_and_changed(web):
@@ -38,7 +41,9 @@ def test_a_paused_work_raises_the_alerts_of_the_meantime_when_it_resumes(web):
     assert web.studio("PATCH", work, json={"paused": True})["state"] == "paused"
     web.see("https://a.example/1")
     assert web.studio.alerts() == []
-    assert web.studio("PATCH", work, json={"paused": False})["alerts"]["new"] == 1
+    web.studio("PATCH", work, json={"paused": False})
+    web.pipeline.drain()
+    assert web.studio("GET", work)["alerts"]["new"] == 1
 
 
 def test_alerts_are_filtered_and_paged_while_others_arrive(web):
@@ -78,6 +83,7 @@ def test_bad_requests_get_one_line_that_names_the_fault(web):
         (web.studio, "PATCH", f"works/{work['id']}", {"json": {"pause": True}}, "pause"),
         (web.studio, "POST", "alerts/review", {"json": {"state": "ignored"}}, "ids or a filter"),
         (web.studio, "POST", "alerts/review", {"json": {"state": "ignored", "filter": {"sight": "a"}}}, "sight"),
+        (web.studio, "POST", "rules", {"data": {'{"pattern": "a.example"}': ""}}, "Content-Type"),
         (web.studio, "POST", "rules", {"json": {"pattern": "com"}}, "domain"),
         (web.studio, "POST", "rules", {"json": {"pattern": "a.example", "expires_at": "01/02/2030"}}, "expires_at"),
         (web.studio, "POST", "notifications", {"json": {"kind": "digest", "address": "a@b\nBcc: c@d"}}, "email"),
@@ -101,10 +107,14 @@ def test_the_export_is_safe_in_a_spreadsheet(web):
     assert text[0] == "\N{BYTE ORDER MARK}"
 
 
+def levels(picture):
+    return np.asarray(picture.convert("L").resize((100, 100)), float).ravel()
+
+
 def grey(response):
     with Image.open(io.BytesIO(response.content)) as picture:
         assert (picture.format, response.headers["content-type"]) == ("JPEG", "image/jpeg")
-        return np.asarray(picture.convert("L").resize((100, 100)), float).ravel()
+        return levels(picture)
 
 
 def test_the_overlay_lines_up_and_the_evidence_pack_holds_the_very_bytes(web):
@@ -152,6 +162,16 @@ def test_a_takedown_draft_covers_the_confirmed_alerts_of_one_site(web):
     assert "unsure" not in draft["text"] and "b.example" not in draft["text"]
     assert (draft["alerts"], "fair use" in draft["reminder"]) == ([stolen["id"]], True)
     assert web.studio.states()[stolen["url"]] == "infringing"
+
+
+def test_a_search_shows_the_frame_of_an_animation_that_holds_the_copy(web):
+    cat, animation = photo("chelsea.png"), io.BytesIO()
+    photo("coffee.png").resize(cat.size).save(animation, "WEBP", save_all=True, append_images=[cat], duration=500)
+    web.pipeline.see("https://a.example/two.webp", data=animation.getvalue())
+    with web.pipeline.working():
+        page = web.studio("POST", "/search/archive", files={"file": web.work_file()}).text
+    shown = Image.open(io.BytesIO(base64.b64decode(re.search(r'base64,([^"]+)', page)[1])))
+    assert np.corrcoef(levels(shown), levels(cat))[0, 1] > 0.9
 
 
 def test_search_and_compare_store_nothing(web):

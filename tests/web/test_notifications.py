@@ -2,28 +2,21 @@ import email
 import email.policy
 import hmac
 import json
-import threading
 from base64 import b64decode, b64encode
-from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
+from functools import partial
 
 import pytest
 from aiosmtpd.controller import Controller
 from aiosmtpd.smtp import AuthResult
 from pydantic import SecretStr
 
-from tests.harness.patience import eventually
-from tests.harness.site import answer, serve
+from tests.harness.patience import eventually, in_thread
+from tests.harness.site import answer
 from workers.notify.notifier import Notifier, run
 from workers.notify.turns import RETRY_SECONDS
 from workers.store import endpoints
 from workers.web.probe import free_port
-
-
-@pytest.fixture
-def site():
-    with serve() as site:
-        yield site
 
 
 def hook(client, url):
@@ -86,13 +79,8 @@ def test_the_role_sends_what_a_dead_notifier_had_claimed_once_its_lease_ends(web
     with web.pipeline.engine.begin() as connection:
         assert endpoints.claim(connection, ["webhook"], [], 1, timedelta(seconds=1))
         assert not endpoints.claim(connection, ["webhook"], [], 1, timedelta(seconds=1))
-    with ThreadPoolExecutor(1) as pool:
-        role = pool.submit(run, web.settings, stop := threading.Event())
-        try:
-            eventually(lambda: web.pipeline.sql("SELECT FROM deliveries WHERE state = 'delivered'"))
-        finally:
-            stop.set()
-        role.result()
+    with in_thread(partial(run, web.settings)):
+        eventually(lambda: web.pipeline.sql("SELECT FROM deliveries WHERE state = 'delivered'"))
     assert len(site.requests) == 1
 
 
@@ -126,13 +114,37 @@ def test_allowed_uses_notify_no_one(web, site):
     assert [each["state"] for each in log(web.studio, endpoint)] == ["skipped", "delivered"]
 
 
+def test_a_use_that_is_no_longer_allowed_notifies(web, site):
+    hook(web.studio, site.add("/hook", answer()))
+    web.register()
+    rule = web.studio.allow("client.example")["rule"]
+    web.see("https://client.example/cat.jpg")
+    web.studio("DELETE", f"rules/{rule['id']}")
+    web.notify()
+    assert [json.loads(request.body)["type"] for request in site.requests] == ["alert.reopened"]
+    assert web.pipeline.sql("SELECT count(*) FROM outbox") == [(1,)]
+
+
+def test_a_digest_that_had_nothing_to_tell_does_not_delay_the_next(web):
+    web.studio("POST", "notifications", json={"kind": "digest", "address": "me@studio.example"})
+    web.register()
+    web.see("https://client.example/cat.jpg")
+    web.studio.allow("client.example")
+    web.notify()
+    assert web.pipeline.sql("SELECT state, e.due_at <= now() FROM deliveries, endpoints e") == [("skipped", True)]
+
+
 def test_a_private_address_is_refused_unless_the_operator_allows_it(web, site):
     endpoint = hook(web.studio, site.add("/hook", answer()))
     web.studio("POST", f"notifications/{endpoint['id']}/test")
     web.notify(webhook_networks=())
-    assert (site.requests, "private" in log(web.studio, endpoint)[0]["attempts"][0]["problem"]) == ([], True)
+    assert (site.requests, "NDR_WEBHOOK_NETWORKS" in log(web.studio, endpoint)[0]["attempts"][0]["problem"]) == (
+        [],
+        True,
+    )
     web.http.app.state.settings = web.settings.model_copy(update={"webhook_networks": ()})
-    web.studio("POST", "notifications", 422, json={"kind": "webhook", "address": site.url("/hook")})
+    refusal = web.studio("POST", "notifications", 422, json={"kind": "webhook", "address": site.url("/hook")})
+    assert "NDR_WEBHOOK_NETWORKS" in refusal["detail"]
 
 
 class Mailbox:

@@ -2,11 +2,10 @@ import random
 from datetime import UTC, datetime, timedelta
 
 import pytest
-from alembic import command
 
 from workers import patterns
 from workers.store import ledger, rules
-from workers.store.migrate import alembic_config, migrate
+from workers.store.migrate import migrate, upgrade
 from workers.store.schema.rights import AlertState
 
 URL = "https://a.example/cat.jpg"
@@ -192,8 +191,7 @@ def test_the_counts_stay_exact_through_random_work(web):
 def test_alerts_of_the_first_schema_get_their_site_and_counts(new_database):
     with new_database() as engine:
         with engine.begin() as connection:
-            (config := alembic_config()).attributes["connection"] = connection
-            command.upgrade(config, "0001")
+            upgrade(connection, "0001")
             connection.exec_driver_sql("""
                 INSERT INTO owners (name) VALUES ('studio');
                 INSERT INTO works (owner_id, name, source, sha256) VALUES (1, 'a', 'a', 'a'), (1, 'b', 'b', 'b');

@@ -1,30 +1,15 @@
 """`ndr owners`, `ndr keys` and `ndr link`: who may use the API and the dashboard."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import TYPE_CHECKING
-
 import click
 
 from ndr_core.errors import NdrError
 from workers.cli import options
+from workers.cli.database import transaction
 from workers.cli.output import remark, write
 from workers.text import counted
 
-if TYPE_CHECKING:
-    from sqlalchemy import Connection
-
 OWNER_COLUMNS = ("name", "works", "alerts", "new_alerts", "created_at")
 KEY_COLUMNS = ("id", "kind", "role", "owner", "label", "created_at", "used_at")
-
-
-@contextmanager
-def transaction() -> Iterator["Connection"]:
-    from workers.settings import load_settings
-    from workers.store.database import open_database
-
-    with open_database(load_settings()) as engine, engine.begin() as connection:
-        yield connection
 
 
 @click.command()

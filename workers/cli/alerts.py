@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 import click
 
 from workers.cli import options
+from workers.cli.database import transaction
 from workers.cli.output import remark, write
 from workers.export import ALERT_COLUMNS, Row, alert_row, match_row
 from workers.text import location
@@ -31,15 +32,12 @@ def alerts(owner: str | None, output_format: str) -> None:
     Example:
       ndr alerts --format csv > alerts.csv
     """
-    from workers.settings import load_settings
     from workers.store import alerts as store
     from workers.store import owners
-    from workers.store.database import open_database
-    from workers.stream.messages import alert_fields
+    from workers.stream.alert_messages import alert_fields
 
-    with open_database(load_settings()) as engine, engine.connect() as connection:
-        owners.scope(connection, owner)
-        listed = store.listed(connection, owner)
+    with transaction() as connection:
+        listed = store.listed(connection, owners.scope(connection, owner))
         if output_format != "table":
             write(output_format, ALERT_COLUMNS, map(alert_row if output_format == "csv" else alert_fields, listed))
         elif rows := [_table_row(alert) for alert in listed]:

@@ -147,9 +147,9 @@ def _watch(
 ) -> None:
     """Waits out any outage. After a restart all files are read again, which changes nothing."""
     from workers import logs
+    from workers.outages import persist
     from workers.sources.watching import watch
     from workers.system.processes import stop_on_signals
-    from workers.system.roles import persist
 
     logs.configure("ingest", settings)
     stop = stop_on_signals()

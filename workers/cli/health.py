@@ -3,10 +3,11 @@
 import click
 
 from ndr_core.errors import NdrError
+from workers.cli.service import ROLES
 
 
 @click.command()
-@click.argument("role", type=click.Choice(["worker", "dispatcher", "bridge", "relay", "fetcher", "notifier", "web"]))
+@click.argument("role", type=ROLES)
 def health(role: str) -> None:
     """Check that a role is at work on this machine.
 
@@ -24,8 +25,7 @@ def health(role: str) -> None:
 
     settings = load_settings()
     if role == "web":
-        host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(settings.host, settings.host)
-        healthy = answers(host, settings.port, "/healthz")
+        healthy = answers(settings.local_host, settings.port, "/healthz")
     else:
         with open_database(settings) as engine, engine.connect() as connection:
             present = running(connection, here=True)

@@ -3,31 +3,16 @@
 import os
 import re
 import secrets
-from typing import TYPE_CHECKING
 
 import click
 
 from ndr_core.errors import NdrError
 from workers.cli import options
-from workers.cli.access import transaction
+from workers.cli.database import transaction
 from workers.cli.output import remark, write
-
-if TYPE_CHECKING:
-    from sqlalchemy import Connection
 
 # Of the service's own connection options, those that a reader needs too.
 SHARED_OPTIONS = ("host", "port", "sslmode", "sslrootcert")
-
-
-def connection_string(connection: "Connection", name: str, password: str, *, embedded: bool) -> str:
-    from workers.store import logins as store
-
-    own = connection.engine.url
-    query = {option: value for option, value in own.query.items() if option in SHARED_OPTIONS}
-    url = own.set(drivername="postgresql", username=name, password=password, query=query)
-    if embedded and (address := store.tcp_address(connection)):
-        url = url.set(host=address[0], port=address[1], query={})
-    return url.render_as_string(hide_password=False)
 
 
 @click.group()
@@ -52,18 +37,25 @@ def create_login(owner: str | None, name: str | None) -> None:
     if not re.fullmatch(r"(?!pg_)[a-z_][a-z0-9_]{0,62}", name):
         raise click.BadParameter("use small letters, digits and _.", param_hint="--name")
 
+    from sqlalchemy import URL
+
     from workers.settings import load_settings
     from workers.store import logins as store
     from workers.store import owners
 
-    password, embedded = os.environ.get("NDR_LOGIN_PASSWORD") or secrets.token_hex(24), not load_settings().database_url
+    given, embedded = os.environ.get("NDR_LOGIN_PASSWORD"), not load_settings().database_url
+    password = given or secrets.token_hex(24)
     with transaction() as connection:
         store.create(connection, name, password, owners.scope(connection, owner))
-        url = connection_string(connection, name, password, embedded=embedded)
-        on_socket = embedded and not store.tcp_address(connection)
+        address = store.tcp_address(connection) if embedded else None
+        own = connection.engine.url
+    query = {option: value for option, value in own.query.items() if option in SHARED_OPTIONS}
     # A password that was given must not end in a container's log.
-    click.echo(re.sub(r"(//\w+):[^@]*", r"\1", url, count=1) if os.environ.get("NDR_LOGIN_PASSWORD") else url)
-    if on_socket:
+    url = URL.create("postgresql", name, None if given else password, own.host, own.port, own.database, query)
+    if address:
+        url = url.set(host=address[0], port=address[1], query={})
+    click.echo(url.render_as_string(hide_password=False))
+    if embedded and not address:
         remark("Only this user can reach that socket. For Grafana or another user, start `ndr up` with NDR_SQL_PORT.")
 
 

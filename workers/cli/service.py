@@ -5,6 +5,8 @@ import click
 from workers.cli import options
 from workers.cli.output import remark
 
+ROLES = click.Choice(["worker", "dispatcher", "bridge", "fetcher", "relay", "notifier", "web"])
+
 workers = click.option("--workers", type=int, metavar="N", help="Worker processes.  [default: one a core]")
 
 
@@ -35,7 +37,7 @@ def up(port: int | None, kafka: str | None, workers: int | None) -> None:
 
 
 @click.command()
-@click.argument("role", type=click.Choice(["worker", "dispatcher", "bridge", "fetcher", "relay", "notifier", "web"]))
+@click.argument("role", type=ROLES)
 @options.port
 @options.kafka
 @workers

@@ -1,31 +1,16 @@
 """`ndr status` and `ndr failures`: how the monitor is doing."""
 
 import json
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 from workers.cli import options
+from workers.cli.database import transaction
 from workers.cli.output import remark, write
 from workers.text import counted, location, printable
 
-if TYPE_CHECKING:
-    from workers.settings import Settings
-
 FAILURE_COLUMNS = ("kind", "source", "state", "problem")
-
-
-def _kafka_lag(settings: "Settings") -> int | None:
-    """The crawl messages not yet read, or None if Kafka does not answer."""
-    from kafka.errors import KafkaError
-
-    from workers.stream.clients import KafkaUnreachable, Lag, open_consumer
-
-    try:
-        with open_consumer(settings) as consumer:
-            return Lag(consumer, settings.crawl_topic)()
-    except (KafkaError, KafkaUnreachable):
-        return None
 
 
 def _and(number: int, noun: str) -> str:
@@ -66,10 +51,11 @@ def status(wait: bool, output_format: str) -> None:
     Example:
       ndr status --wait
     """
-    from workers.cli.waiting import holdup, wait_until_done
+    from workers.cli.waiting import wait_until_done
     from workers.settings import load_settings
     from workers.store import fetches, ledger, presence, reindexing, reports
     from workers.store.database import open_database
+    from workers.stream.clients import unread
     from workers.system.instance import with_kafka
 
     settings = load_settings()
@@ -77,14 +63,14 @@ def status(wait: bool, output_format: str) -> None:
         settings = with_kafka(settings)
         if wait:
             wait_until_done(settings, engine, for_kafka=True)
-        lag = _kafka_lag(settings) if settings.kafka else None
+        lag = unread(settings) if settings.kafka else None
         with engine.connect() as connection:
             present = presence.running(connection)
             state = {
                 "running": {role: present[role] for role in presence.Role},
                 **reports.totals(connection),
                 **fetches.totals(connection),
-                "problem": holdup(connection),
+                "problem": reports.holdup(connection),
                 "kafka": settings.kafka,
                 "kafka_lag": lag,
                 "model": ledger.read(connection).model,
@@ -110,11 +96,9 @@ def failures(retry: bool, output_format: str) -> None:
     Example:
       ndr failures --retry
     """
-    from workers.settings import load_settings
     from workers.store import fetches, jobs, reports
-    from workers.store.database import open_database
 
-    with open_database(load_settings()) as engine, engine.begin() as connection:
+    with transaction() as connection:
         if retry:
             retried, urls = counted(jobs.retry_failed(connection), "job"), fetches.retry_failed(connection)
             remark(f"Trying {retried}{_and(urls, 'URL')} again.")

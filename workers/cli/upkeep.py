@@ -92,9 +92,9 @@ def _report(outcome: "Outcome", summary: str) -> None:
 @click.command()
 @click.argument("folder", type=click.Path(path_type=Path, file_okay=False))
 def backup(folder: Path) -> None:
-    """Copy the database and all pictures to a folder, while the monitor runs.
+    """Copy the database and all pictures to a folder.
 
-    Use the same folder each time: only new pictures are copied, and earlier backups stay.
+    The monitor may be running. Use the same folder each time: only new pictures are copied, and earlier backups stay.
 
     \b
     Example:

@@ -13,8 +13,8 @@ from sqlalchemy import Connection, Engine
 from ndr_core.errors import NdrError
 from workers.cli.output import progress, remark
 from workers.settings import Settings
-from workers.store import fetches, jobs, reindexing, reports
-from workers.store.presence import Role, held_parts, running
+from workers.store import fetches, reindexing, reports
+from workers.store.presence import Role, running
 from workers.system.instance import with_kafka
 
 POLL_SECONDS = 0.1
@@ -48,16 +48,6 @@ def _pending(connection: Connection, until: datetime) -> int:
     return reindexing.remaining(connection) + reports.pending_jobs(connection, until)
 
 
-def holdup(connection: Connection) -> str | None:
-    """What keeps pending jobs from being done, if anything is known to."""
-    parts = held_parts(connection)
-    unheld = {lane.shard for lane in jobs.waiting_lanes(connection) if lane.shard}
-    unheld -= {shard for shard in unheld for part in parts if part.holds(shard)}
-    if unheld and running(connection)[Role.WORKER]:
-        return f"no running worker holds shard {min(unheld)} of the archive (see NDR_ARCHIVE_PART)"
-    return reports.current_problem(connection)
-
-
 def _drain(connection: Connection, stage: str, unit: str, count: Callable[[], int], needed: Sequence[Role]) -> None:
     """Wait until `count` is zero. Fails if a needed role stays away, or if the count stands still for too long."""
     left = count()
@@ -80,6 +70,6 @@ def _drain(connection: Connection, stage: str, unit: str, count: Callable[[], in
             if now - moved_at > STALL_SECONDS:
                 raise NdrError(f"Gave up waiting, with {left} {unit} left. Nothing is lost: see the service's log.")
             if now - noticed_at > NOTICE_SECONDS:
-                cause = "a worker is starting" if present[Role.WARMING_UP] else holdup(connection)
+                cause = "a worker is starting" if present[Role.WARMING_UP] else reports.holdup(connection)
                 remark(f"Still waiting, with {left} {unit} left{f': {cause}' if cause else '.'}")
                 noticed_at = now

@@ -9,13 +9,14 @@ import click
 
 from ndr_core.errors import NdrError
 from workers.cli import options
+from workers.cli.database import transaction
 from workers.cli.inputs import pictures_in, read_in_chunks
 from workers.cli.output import remark, write
 from workers.details import Details
 from workers.text import counted, file_url, location, printable
 
 if TYPE_CHECKING:
-    from workers.store.reports import Work
+    from workers.store.catalog import Work
 
 TABLE_COLUMNS = ("id", "owner", "name", "state", "alerts", "note")
 COLUMNS = (*TABLE_COLUMNS, "path", "sha256", "registered_at", "uuid", "title", "reference", "tags")
@@ -30,8 +31,15 @@ def _note(work: "Work") -> str | None:
     if work.state == "too_plain":
         return "too little detail to protect"
     if work.state == "failed":
-        return f"{work.problem}; see `ndr failures`"
-    return work.problem or (work.duplicate_of and f"the same picture as {work.duplicate_of}")
+        return f"{work.failure}; see `ndr failures`"
+    return work.problem or (work.duplicate_name and f"the same picture as {work.duplicate_name}")
+
+
+def _row(work: "Work") -> dict[str, object]:
+    """Whoever has the machine is shown a work's serial id, and its path."""
+    values = vars(work) | {"id": work.number, "uuid": work.id, "alerts": work.alerts["total"]}
+    values |= {"note": _note(work), "path": location(work.source)}
+    return {column: values[column] for column in COLUMNS}
 
 
 @click.command()
@@ -86,12 +94,12 @@ def import_works(sheet: Path, owner: str, folder: Path | None, wait: bool) -> No
 
 
 def _register(files: Mapping[Path, Details], owner: str, wait: bool) -> None:
-    from workers import registration
+    from workers import intake
     from workers.blobs import BlobStore
     from workers.cli.waiting import wait_until_done
     from workers.records import Original
     from workers.settings import load_settings
-    from workers.store import reports
+    from workers.store import catalog
     from workers.store.database import open_database
 
     settings = load_settings()
@@ -100,10 +108,11 @@ def _register(files: Mapping[Path, Details], owner: str, wait: bool) -> None:
     with open_database(settings) as engine:
         for chunk in read_in_chunks(list(files), "Registering"):
             originals = [
-                (Original(data=data, name=printable(path.name), source=file_url(path)), files[path])
+                Original(data=data, name=printable(path.name), source=file_url(path), details=files[path])
                 for path, data in chunk
             ]
-            is_new = dict(registration.register(engine, blobs, owner, originals)) | is_new
+            for id, added in intake.register(engine, blobs, owner, originals):
+                is_new.setdefault(id, added)
         new = sum(is_new.values())
         known = f" ({len(is_new) - new:,} already registered)" if new < len(is_new) else ""
         remark(f"Registered {counted(new, 'work')} for {owner}{known}.")
@@ -112,14 +121,15 @@ def _register(files: Mapping[Path, Details], owner: str, wait: bool) -> None:
             return
         wait_until_done(settings, engine)
         with engine.connect() as connection:
-            registered = reports.works(connection, ids=is_new)
+            registered = catalog.numbered(connection, is_new)
     for work in registered:
         if note := _note(work):
             remark(f"{location(work.source)}: {note}")
     active = [work for work in registered if work.state in ("active", "paused")]
     if not active:
         raise NdrError("None of these works is protected, for the reasons above.")
-    remark(f"Watching {counted(len(active), 'work')}, with {counted(sum(w.alerts for w in active), 'alert')} so far.")
+    alerts = sum(work.alerts["total"] for work in active)
+    remark(f"Watching {counted(len(active), 'work')}, with {counted(alerts, 'alert')} so far.")
     if any(work.state == "failed" for work in registered):
         raise NdrError("Some works failed: mend the cause, and run `ndr failures --retry`.")
 
@@ -135,15 +145,11 @@ def works(owner: str | None, with_removed: bool, output_format: str) -> None:
     Example:
       ndr works --owner studio
     """
-    from workers.settings import load_settings
-    from workers.store import owners, reports
-    from workers.store.database import open_database
+    from workers.store import catalog, owners
 
-    with open_database(load_settings()) as engine, engine.connect() as connection:
-        owners.scope(connection, owner)
-        listed = [work for work in reports.works(connection, owner=owner) if with_removed or work.state != "removed"]
-    values = ({**vars(work), "note": _note(work), "path": location(work.source)} for work in listed)
-    rows = [{column: value[column] for column in COLUMNS} for value in values]
+    with transaction() as connection:
+        listed = catalog.listed(connection, owners.scope(connection, owner))
+    rows = [_row(work) for work in listed if with_removed or work.state != "removed"]
     write(output_format, TABLE_COLUMNS if output_format == "table" else COLUMNS, rows)
     if not rows:
         remark("No works yet: add some with `ndr register`.")
@@ -164,17 +170,16 @@ def remove(names: tuple[str, ...], owner: str | None) -> None:
     """
     from workers.deletion import remove_works
     from workers.settings import load_settings
-    from workers.store import owners, reports
+    from workers.store import catalog, owners
     from workers.store.database import open_database
 
     known: dict[str, list[Work]] = {}
     with open_database(load_settings()) as engine:
         with engine.begin() as connection:
-            owners.scope(connection, owner)
-            for work in reports.works(connection, owner=owner):
-                for label in {str(work.id), work.name, work.source}:
+            for work in catalog.listed(connection, owners.scope(connection, owner)):
+                for label in {str(work.number), work.name, work.source}:
                     known.setdefault(label, []).append(work)
-        removed = remove_works(engine, [_choose(name, known).id for name in names])
+        removed = remove_works(engine, [_choose(name, known).number for name in names])
     remark(f"Removed {counted(removed, 'work')}.")
 
 
@@ -184,6 +189,6 @@ def _choose(name: str, known: "dict[str, list[Work]]") -> "Work":
         raise NdrError(f"There is no work {name}, so nothing was removed: `ndr works` lists them.")
     watched = [work for work in found if work.state != "removed"]
     if len(watched) > 1:
-        choices = ", ".join(f"{work.id} ({work.owner})" for work in watched)
+        choices = ", ".join(f"{work.number} ({work.owner})" for work in watched)
         raise NdrError(f"Several works are called {name}, so nothing was removed: give one of the ids {choices}.")
     return (watched or found)[0]

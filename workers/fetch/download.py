@@ -8,7 +8,7 @@ from yarl import URL
 
 from workers import metrics
 from workers.metrics import Stage
-from workers.outbound import Failure, PrivateAddress, check_url
+from workers.outbound import Failure, check_url
 from workers.outbound.client import Client
 from workers.store.fetches import Fetch, Setback
 from workers.text import first_line
@@ -25,9 +25,7 @@ async def download(client: Client, fetch: Fetch, file: IO[bytes], max_bytes: int
             await client.download(fetch.url, {"Accept": ACCEPT, **_referer(fetch.page)}, file, max_bytes)
     except Failure as failure:
         return failure
-    except (
-        Exception
-    ) as error:  # A full disk, or an answer that nobody foresaw, must not take the other downloads along.
+    except Exception as error:  # A full disk, or an unforeseen answer, must not take the other downloads along.
         return Failure(f"{type(error).__name__}: {first_line(error)}")
     return None
 
@@ -41,9 +39,7 @@ def _referer(page: str | None) -> dict[str, str]:
 
 
 def setback(fetch: Fetch, failure: Failure) -> Setback:
-    problem = first_line(failure)
-    if isinstance(failure, PrivateAddress):
-        problem += ": to allow it, list it in the monitor's NDR_FETCH_NETWORKS"
+    problem = failure.advising("NDR_FETCH_NETWORKS")
     if failure.lasting or fetch.attempts >= len(PAUSES):
         return Setback(problem=problem, pause=None)
     asked = timedelta(seconds=min(failure.retry_after or 0, PAUSES[-1].total_seconds()))

@@ -22,6 +22,7 @@ from workers import intake, metrics
 from workers.blobs import BlobStore
 from workers.chunks import chunked
 from workers.fetch.download import download, setback
+from workers.outages import persist
 from workers.outbound import Failure
 from workers.outbound.client import open_client
 from workers.records import Arrival
@@ -30,7 +31,6 @@ from workers.store import fetches, jobs
 from workers.store.database import open_database
 from workers.store.fetches import Fetch
 from workers.store.presence import Channel, Presence, Role, announce
-from workers.system.roles import persist
 
 # Downloads at once. At half a second each, they feed a few worker processes.
 SLOTS = 256

@@ -16,8 +16,8 @@ from workers import metrics
 from workers.blobs import BlobStore
 from workers.matching.shelf import NotReady
 from workers.metrics import Stage
+from workers.outages import is_outage
 from workers.store import jobs, ledger
-from workers.store.database import is_outage
 from workers.text import first_line
 
 log = logging.getLogger(__name__)

@@ -15,6 +15,7 @@ from functools import partial
 from sqlalchemy import Engine
 
 from workers.matching.broker import BROKER_OUTAGES, TASK, broker_connection, celery_app, queue_of
+from workers.outages import persist
 from workers.settings import Settings
 from workers.settings.matching import Part
 from workers.store import jobs, lookups, reindexing
@@ -22,7 +23,6 @@ from workers.store.database import open_database
 from workers.store.jobs import Lane
 from workers.store.presence import Channel, Role, announce, held_parts, running
 from workers.store.schema import JobKind
-from workers.system.roles import persist
 
 # Each is about a third of a second of work: it spreads the cost of a task, and keeps a new image's wait short.
 BATCH_SIZES = {JobKind.DESCRIBE: 32, JobKind.SEARCH: 32, JobKind.CHECK: 128, JobKind.RECHECK: 128, JobKind.LOOKUP: 1}

@@ -26,6 +26,7 @@ from workers.matching import compaction, segment_files
 from workers.matching.memory import give_back_freed
 from workers.matching.segment_files import Cover, SegmentFile
 from workers.matching.shelf import MOST_BUILT, discard, open_or_discard
+from workers.outages import persist
 from workers.settings import Settings
 from workers.settings.matching import Part
 from workers.store import fingerprints, ledger
@@ -33,7 +34,6 @@ from workers.store.database import open_database
 from workers.store.fingerprints import Source, Span
 from workers.store.presence import Role, announce
 from workers.store.schema.matching import Kept
-from workers.system.roles import persist
 
 log = logging.getLogger(__name__)
 

@@ -7,6 +7,7 @@ from datetime import timedelta
 from sqlalchemy import Engine
 
 from ndr_core.errors import NdrError, UnreadablePicture
+from workers.records import Likeness
 from workers.store import lookups, reindexing
 
 # The picture travels as one value in the database.
@@ -21,17 +22,10 @@ class NoAnswer(NdrError):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Hit:
-    """An archived image that holds the picture. The fields are those of a match, with the picture as its work."""
+class Hit(Likeness):
+    """An archived image that holds the picture."""
 
     image_id: int
-    score: float
-    channels: list[str]
-    outline: list[list[float]]
-    work_share: float
-    image_share: float
-    mirrored: bool
-    changes: list[str]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,8 +38,6 @@ class Found:
 
 def search_archive(engine: Engine, data: bytes, *, seconds: float = 30) -> Found:
     """Blocks for up to `seconds`, and stores nothing. Raises UnreadablePicture or NoAnswer."""
-    if len(data) > MAX_BYTES:
-        raise UnreadablePicture(f"the picture is over the limit of {MAX_BYTES >> 20} MiB: send a smaller version.")
     deadline = time.monotonic() + seconds
     with engine.begin() as connection:
         whole = not reindexing.remaining(connection)

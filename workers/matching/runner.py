@@ -3,7 +3,6 @@
 import logging
 import threading
 import time
-from dataclasses import asdict
 from datetime import timedelta
 from functools import partial
 from pathlib import Path
@@ -14,16 +13,17 @@ from ndr_core import Index, Matcher, Segment
 from ndr_core.errors import UnreadablePicture
 from workers import metrics
 from workers.blobs import BlobStore
+from workers.chunks import sliced
 from workers.matching.batches import Batch, give_back, problem
 from workers.matching.memory import give_back_freed
 from workers.matching.shelf import Shelf
 from workers.metrics import Stage
+from workers.outages import persist
 from workers.records import Finding
-from workers.store import archive, jobs, ledger, lookups, watchlist
+from workers.store import archive, jobs, ledger, lookups, raising, watchlist
 from workers.store.fingerprints import Source
 from workers.store.schema import ImageState, JobKind, WorkState
 from workers.store.schema.matching import Kept
-from workers.system.roles import persist
 from workers.text import first_line
 
 log = logging.getLogger(__name__)
@@ -36,6 +36,8 @@ IDLE_SHARD_SECONDS = 60
 MOST_OPEN_SHARDS = 32
 # The suspects of one shard that a lookup verifies, newest first: a second or two of work.
 MOST_LOOKED_AT = 500
+# Alerts that a returning work raises under one hold of the ledger's lock.
+USES_STEP = 1000
 
 
 class Runner:
@@ -115,7 +117,17 @@ class Runner:
             matches=image.matches,
         )
 
+    def _catch_up(self, batch: Batch) -> None:
+        """A work that was paused or removed has matches, whose images were seen meanwhile."""
+        with batch.connection.begin():
+            uses = raising.uses(batch.connection, batch.subjects)
+        for some in sliced(uses, USES_STEP):
+            with batch.connection.begin():
+                ledger.lock(batch.connection)
+                raising.raise_for_sightings(batch.connection, [sighting for use in some for sighting in use])
+
     def _describe(self, batch: Batch) -> None:
+        self._catch_up(batch)
         with batch.connection.begin():
             digests = watchlist.undescribed(batch.connection, batch.subjects)
         findings = batch.each_picture(Stage.DESCRIBE, self._blobs, digests, self._as_work)
@@ -190,6 +202,6 @@ class Runner:
                 continue
             with batch.ending_if_hung():
                 matches = self._as_image(alone, data).matches
-            hits += [{"image_id": image, **asdict(match)} for match in matches]
+            hits += [{"image_id": image, **vars(match)} for match in matches]
         with batch.finishing() as connection:
             lookups.record_hits(connection, lookup, hits, complete=complete)

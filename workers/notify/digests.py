@@ -83,7 +83,7 @@ def take_turn(settings: Settings, engine: Engine, endpoint: Endpoint) -> None:
         refused = isinstance(error, smtplib.SMTPRecipientsRefused)
         problem = "the mail server refused the address" if refused else "the mail server did not take it"
     with engine.begin() as connection:
-        pause = timedelta(hours=endpoint.hours or 0)
+        pause = timedelta(hours=endpoint.hours or 0) if due else timedelta()
         if problem:
             turns.set_back(connection, [delivery for delivery, _ in due], problem)
             pause = min(pause, timedelta(seconds=turns.RETRY_SECONDS[: endpoint.failures + 1][-1]))

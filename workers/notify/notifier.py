@@ -13,13 +13,13 @@ from uuid import UUID
 from sqlalchemy import Engine
 
 from workers.notify import digests, webhooks
+from workers.outages import is_outage, persist
 from workers.settings import Settings
 from workers.store import endpoints, rules
-from workers.store.database import is_outage, open_database
+from workers.store.database import open_database
 from workers.store.endpoints import Endpoint
 from workers.store.presence import Channel, Role, announce
 from workers.store.schema.rights import EndpointKind
-from workers.system.roles import persist
 from workers.text import first_line
 
 log = logging.getLogger(__name__)

@@ -10,6 +10,7 @@ from http import HTTPStatus
 from sqlalchemy import Engine
 from standardwebhooks import Webhook
 
+from ndr_core.errors import NdrError
 from workers import outbound, payloads
 from workers.notify import turns
 from workers.settings import Settings
@@ -18,16 +19,26 @@ from workers.store.alerts import Alert
 from workers.store.deliveries import Delivery
 from workers.store.endpoints import Endpoint
 from workers.store.schema.rights import DeliveryState
+from workers.text import storable_url
 
 ANSWER_SECONDS = 15
 # A turn starts no request after this long, and so ends within its lease.
 TURN_SECONDS, TURN_DELIVERIES = 5, 100
 # A failing endpoint rests between turns, twice as long each time, up to this. Its Retry-After is heeded up to an hour.
 MAX_REST_SECONDS, MAX_RETRY_AFTER_SECONDS = 60, 3600
+NETWORKS_SETTING = "NDR_WEBHOOK_NETWORKS"
 
 
 def new_secret() -> str:
     return f"whsec_{base64.b64encode(secrets.token_bytes(32)).decode()}"
+
+
+def checked_url(settings: Settings, typed: str) -> str:
+    try:
+        outbound.check_url(url := storable_url(typed), settings.webhook_networks)
+    except outbound.Failure as failure:
+        raise NdrError(f"{failure.advising(NETWORKS_SETTING)}.") from None
+    return url
 
 
 def _send(settings: Settings, endpoint: Endpoint, delivery: Delivery, alert: Alert | None) -> None:
@@ -57,7 +68,7 @@ def take_turn(settings: Settings, engine: Engine, endpoint: Endpoint) -> None:
             rest = 0 if delivered else min(2**endpoint.failures, MAX_REST_SECONDS)
             pause = timedelta(seconds=max(rest, min(failure.retry_after or 0, MAX_RETRY_AFTER_SECONDS)))
             with engine.begin() as connection:
-                turns.set_back(connection, [delivery], str(failure))
+                turns.set_back(connection, [delivery], failure.advising(NETWORKS_SETTING))
                 endpoints.release(
                     connection, endpoint.id, pause, failed=not delivered, gone=failure.status == HTTPStatus.GONE
                 )

@@ -7,6 +7,7 @@ from yarl import URL
 
 from ndr_core.errors import NdrError
 from workers.settings.networks import Networks
+from workers.text import first_line
 
 # Servers refuse a longer one.
 MAX_URL = 16_384
@@ -27,10 +28,17 @@ class Failure(NdrError):
         super().__init__(reason)
         self.lasting, self.status, self.retry_after = lasting, status, retry_after
 
+    def advising(self, setting: str) -> str:
+        """The reason, with how to mend it where the setting that lists allowed networks would."""
+        return first_line(self)
+
 
 class PrivateAddress(Failure):
     def __init__(self, host: str) -> None:
         super().__init__(f"{host} is a private address, which is refused", lasting=True)
+
+    def advising(self, setting: str) -> str:
+        return f"{first_line(self)}: to allow it, list it in the monitor's {setting}"
 
 
 def is_public(address: IPv4Address | IPv6Address) -> bool:

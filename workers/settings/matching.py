@@ -1,11 +1,12 @@
 """Settings of the workers, their broker and the embedded database."""
 
-import os
 import re
 from dataclasses import dataclass
 from typing import Annotated
 
 from pydantic import AfterValidator, BaseModel, Field, PositiveInt, SecretStr
+
+from ndr_core.processes import usable_cores
 
 # More machines than any archive needs, and few enough to fit a lock's key.
 MAX_PARTS = 9999
@@ -36,14 +37,10 @@ def _valid_part(text: str) -> str:
     return text
 
 
-def _usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
 class MatchingSettings(BaseModel):
     broker_url: SecretStr | None = None
     sql_port: int | None = Field(default=None, ge=1, le=65535)
-    workers: PositiveInt = Field(default_factory=_usable_cores)
+    workers: PositiveInt = Field(default_factory=usable_cores)
     archive_part: Annotated[str, AfterValidator(_valid_part)] = "1/1"
     # Far beyond the largest real picture. A worker that spends longer on one is hung, and ends itself.
     hang_seconds: PositiveInt = 120

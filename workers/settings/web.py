@@ -34,7 +34,12 @@ class WebSettings(BaseModel):
     mail_from: str = Field(default="ndr <ndr@localhost>", pattern=r"^[^\r\n]+@[^\r\n]+$")
 
     @property
+    def local_host(self) -> str:
+        """How this machine reaches the server."""
+        return {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(self.host, self.host)
+
+    @property
     def dashboard_url(self) -> str:
         """How a browser reaches the dashboard."""
-        host = "127.0.0.1" if self.host in ("0.0.0.0", "::") else self.host
-        return self.public_url or f"http://{f'[{host}]' if ':' in host else host}:{self.port}"
+        host = f"[{self.local_host}]" if ":" in self.local_host else self.local_host
+        return self.public_url or f"http://{host}:{self.port}"

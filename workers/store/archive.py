@@ -7,7 +7,7 @@ from itertools import groupby
 from sqlalchemy import Connection
 
 from workers.records import Finding
-from workers.store import alerts, fingerprints, jobs, ledger
+from workers.store import fingerprints, jobs, ledger, raising
 from workers.store.database import run
 from workers.store.schema import ImageState, JobKind
 from workers.store.schema.matching import Kept
@@ -76,7 +76,7 @@ def record(connection: Connection, model: str, version: int, results: Mapping[in
         ledger.advance(connection, Kept.ARCHIVE, len(new))
         if now.searched_version > version:
             jobs.add(connection, JobKind.RECHECK, new, since)
-    alerts.add_matches(connection, model, {image: result.matches for image, result in indexed.items()})
+    raising.add_matches(connection, model, {image: result.matches for image, result in indexed.items()})
 
 
 def queue_rechecks(connection: Connection, versions: Mapping[int, int], since: datetime) -> None:
@@ -86,7 +86,7 @@ def queue_rechecks(connection: Connection, versions: Mapping[int, int], since: d
         JOIN unnest(:positions, :versions) AS needed (position, version) USING (position)
         WHERE position = ANY (:positions) AND watchlist_version < needed.version
     """
+    ledger.lock(connection)  # Or this could deadlock with one who removes these works and their jobs.
     if versions:
-        ledger.lock(connection)  # Or this could deadlock with one who deletes these works and their jobs.
         ids = run(connection, sql, positions=list(versions), versions=list(versions.values())).scalars().all()
         jobs.add(connection, JobKind.RECHECK, ids, since)

@@ -1,4 +1,4 @@
-"""Reading works for the API and the dashboard. An `owner` is an id, or None for all owners."""
+"""Reading works for the commands, the API and the dashboard. An `owner` is an id, or None for all owners."""
 
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -22,6 +22,7 @@ class Work:
     owner_id: int
     owner: str
     name: str
+    source: str
     title: str | None
     reference: str | None
     tags: list[str]
@@ -31,7 +32,9 @@ class Work:
     state: State
     paused: bool
     problem: str | None
+    failure: str | None  # why its job failed, which may name a path of the server, and so is not for owners
     duplicate_of: UUID | None
+    duplicate_name: str | None
     alerts: Counts
     registered_at: datetime
 
@@ -40,10 +43,10 @@ class Work:
         return self.title or self.name
 
 
-# A failed job's problem may name a path of the server, so an owner is not shown it.
-_STATE = """
-    CASE WHEN w.state = 'pending' AND w.id IN (SELECT subject FROM jobs WHERE kind = 'describe' AND state = 'failed')
-         THEN 'failed' WHEN w.state = 'active' AND w.paused THEN 'paused' ELSE w.state END
+_FAILED = "FROM jobs WHERE jobs.state = 'failed' AND kind IN ('describe', 'search')"
+_STATE = f"""
+    CASE WHEN w.state <> 'removed' AND w.id IN (SELECT subject {_FAILED}) THEN 'failed'
+         WHEN w.state = 'active' AND w.paused THEN 'paused' ELSE w.state END
 """
 _OWNED = "(CAST(:owner AS bigint) IS NULL OR w.owner_id = :owner)"
 
@@ -53,7 +56,8 @@ def _read(connection: Connection, rest: str, **values: Any) -> list[Work]:
     sql = f"""
         SELECT w.id AS number, w.uuid AS id, w.owner_id, o.name AS owner, w.name, w.title, w.reference, w.tags,
                w.sha256, w.width, w.height, {_STATE} AS state, w.paused, w.problem, twin.uuid AS duplicate_of,
-               w.registered_at, {", ".join(f"c.{name}" for name in COUNTED)}
+               twin.name AS duplicate_name, (SELECT min(problem) {_FAILED} AND subject = w.id) AS failure,
+               w.source, w.registered_at, {", ".join(f"c.{name}" for name in COUNTED)}
         FROM (SELECT * FROM works w WHERE {_OWNED} AND {rest}) AS w JOIN owners o ON o.id = w.owner_id
         LEFT JOIN works twin ON twin.id = w.duplicate_of LEFT JOIN work_counts c ON c.work_id = w.id
         ORDER BY w.registered_at DESC, w.uuid DESC
@@ -68,8 +72,13 @@ def find(connection: Connection, owner: int | None, id: UUID) -> Work | None:
     return next(iter(_read(connection, "uuid = :id", owner=owner, id=id)), None)
 
 
+def listed(connection: Connection, owner: int | None = None) -> list[Work]:
+    """Oldest first, the removed ones included."""
+    return _read(connection, "true", owner=owner)[::-1]
+
+
 def numbered(connection: Connection, numbers: Collection[int]) -> list[Work]:
-    return _read(connection, "id = ANY (:numbers)", owner=None, numbers=list(numbers))
+    return _read(connection, "id = ANY (:numbers)", owner=None, numbers=list(numbers))[::-1]
 
 
 def page(

@@ -1,10 +1,9 @@
-"""Connecting to PostgreSQL, and telling an outage from a fault."""
+"""Connecting to PostgreSQL."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-import psycopg2
 from sqlalchemy import URL, Connection, CursorResult, Engine, create_engine, event, exc, make_url, text
 
 from ndr_core.errors import NdrError
@@ -23,6 +22,8 @@ CONNECTION_OPTIONS = {
 }
 # The same from the server's side, which frees the locks, and so the jobs, of a machine that has vanished.
 SESSION_OPTIONS = "SET tcp_keepalives_idle = 30; SET tcp_keepalives_interval = 10; SET tcp_keepalives_count = 3"
+# Begins a transaction that need not wait for the disk, because a crash may forget it at no cost.
+NO_FLUSH = "SET LOCAL synchronous_commit = off;"
 
 
 def database_url(settings: Settings) -> URL:
@@ -80,12 +81,3 @@ def schema_revision(connection: Connection) -> str | None:
 
 def run(connection: Connection, sql: str, **parameters: object) -> CursorResult[*tuple[Any, ...]]:
     return connection.execute(text(sql), parameters)
-
-
-def is_outage(error: BaseException) -> bool:
-    """Whether the error comes from a disk, the network or the database being unwell, and not from the data."""
-    if isinstance(error, exc.DBAPIError) and error.orig is not None:
-        error = error.orig
-    if isinstance(error, psycopg2.DataError | psycopg2.IntegrityError | psycopg2.ProgrammingError):
-        return False
-    return isinstance(error, psycopg2.Error | OSError)

@@ -8,7 +8,7 @@ from uuid import UUID
 
 from sqlalchemy import Connection
 
-from workers.store.database import run
+from workers.store.database import NO_FLUSH, run
 from workers.store.paging import Cursor, Page
 from workers.store.schema.rights import DeliveryState
 
@@ -49,8 +49,8 @@ def record(
     delay: timedelta = timedelta(),
 ) -> None:
     """Note an attempt, or that none was needed. A crash may forget it, which only repeats the delivery."""
-    sql = """
-        SET LOCAL synchronous_commit = off;
+    sql = f"""
+        {NO_FLUSH}
         UPDATE deliveries SET state = :state, due_at = now() + :delay, attempts = CASE
             WHEN :state = 'skipped' THEN attempts
             ELSE attempts || jsonb_build_object('at', now(), 'problem', CAST(:problem AS text)) END

@@ -9,7 +9,7 @@ from sqlalchemy import Connection
 
 from ndr_core.errors import NdrError
 from workers.store import ledger
-from workers.store.database import run
+from workers.store.database import NO_FLUSH, run
 from workers.store.schema.rights import EndpointKind
 
 # Bounds the rows that one alert writes, and the notifier's threads that one owner can keep busy.
@@ -77,7 +77,7 @@ def claim(
 ) -> list[Endpoint]:
     """Start a turn for endpoints that have deliveries due. If it is not released, another starts after the lease."""
     sql = f"""
-        SET LOCAL synchronous_commit = off;
+        {NO_FLUSH}
         UPDATE endpoints SET due_at = now() + :lease WHERE id = ANY (ARRAY(
             SELECT id FROM endpoints e, LATERAL (
                 SELECT FROM deliveries WHERE endpoint_id = e.id AND state = 'pending'

@@ -12,7 +12,7 @@ from datetime import datetime, timedelta
 from sqlalchemy import Connection, Engine
 
 from workers.records import Sighting
-from workers.store.database import run
+from workers.store.database import NO_FLUSH, run
 from workers.store.presence import Channel, notify
 from workers.store.reports import Failure
 
@@ -20,8 +20,8 @@ from workers.store.reports import Failure
 AWAITED_ATTEMPTS, AWAITED_PAUSE = 3, timedelta(seconds=10)
 
 _LOCK = "SELECT pg_advisory_xact_lock(CAST(CAST('fetches' AS regclass) AS integer), 0);"
-# A crash may forget these steps, since the URL is then just fetched again: they need not wait for the disk.
-_LOCK_WITHOUT_FLUSH = f"SET LOCAL synchronous_commit = off; {_LOCK}"
+# A crash may forget these steps, since the URL is then just fetched again.
+_LOCK_WITHOUT_FLUSH = NO_FLUSH + _LOCK
 _URL_KEYS = "ARRAY(SELECT sha256(convert_to(url, 'UTF8')) FROM unnest(CAST(:urls AS text[])) AS url)"
 
 

@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping, Sequence
 from sqlalchemy import Connection
 
 from workers.records import Blob, Sighting
-from workers.store import alerts, jobs, ledger
+from workers.store import jobs, ledger, raising
 from workers.store.database import run
 from workers.store.schema import JobKind
 
@@ -47,7 +47,7 @@ def add(connection: Connection, blobs: Sequence[Blob], sightings: Sequence[Sight
         times=[sighting.seen_at for sighting in sightings],
     )
     if len(new) < len(id_of):
-        alerts.raise_for_sightings(connection, seen.scalars().all())
+        raising.raise_for_sightings(connection, seen.scalars().all())
     return ids
 
 

@@ -223,18 +223,3 @@ def history(connection: Connection, alert: UUID) -> list[Event]:
         Event(at=row.at, state=row.state and AlertState(row.state), note=row.note, actor=row.actor)
         for row in run(connection, sql, alert=alert)
     ]
-
-
-def archived(connection: Connection, images: Sequence[int], limit: int) -> dict[int, tuple[Any, list[Seen]]]:
-    """For each of the images that is still kept, its SHA-256 and size, and its latest sightings."""
-    sql = """
-        SELECT i.id, i.sha256, i.width, i.height, s.* FROM images i, LATERAL (
-            SELECT url, page, first_seen, last_seen FROM sightings WHERE image_id = i.id
-            ORDER BY last_seen DESC LIMIT :limit
-        ) AS s WHERE i.id = ANY (:images)
-    """
-    found: dict[int, tuple[Any, list[Seen]]] = {}
-    for row in run(connection, sql, images=list(images), limit=limit):
-        seen = Seen(url=row.url, page=row.page, first_seen=row.first_seen, last_seen=row.last_seen)
-        found.setdefault(row.id, (row, []))[1].append(seen)
-    return found

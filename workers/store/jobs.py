@@ -12,7 +12,7 @@ from datetime import datetime, timedelta
 
 from sqlalchemy import Connection
 
-from workers.store.database import run
+from workers.store.database import NO_FLUSH, run
 from workers.store.presence import Channel, notify
 from workers.store.schema import JobKind
 
@@ -26,8 +26,6 @@ OUTAGE_DELAY = timedelta(seconds=2)
 # The kinds of job whose subject is a work, and those whose subject is an image.
 OF_WORKS, OF_IMAGES = (JobKind.DESCRIBE, JobKind.SEARCH), (JobKind.CHECK, JobKind.RECHECK)
 
-# A crash may forget these steps at no cost, since the jobs then wait again: they need not wait for the disk.
-_NO_FLUSH = "SET LOCAL synchronous_commit = off;"
 _AFTER_A_TRY = f"CASE WHEN cardinality(attempts) >= {MAX_ATTEMPTS} THEN 'failed' ELSE 'waiting' END"
 
 
@@ -79,7 +77,7 @@ def add_for_shards(
 
 
 def cancel(connection: Connection, kinds: Collection[JobKind], subjects: Collection[int]) -> None:
-    """Delete the jobs of subjects that are being deleted. One that is running stores nothing."""
+    """Delete the jobs of subjects that are being removed. One that is running stores nothing."""
     sql = "DELETE FROM jobs WHERE subject = ANY (:subjects) AND kind = ANY (:kinds)"
     run(connection, sql, kinds=list(kinds), subjects=list(subjects))
 
@@ -126,7 +124,7 @@ def queue_batch(connection: Connection, lane: Lane, size: int) -> int | None:
     """
     order = "id DESC" if lane.kind is JobKind.DESCRIBE else "id"
     sql = f"""
-        {_NO_FLUSH}
+        {NO_FLUSH}
         WITH due AS (
             SELECT id, attempts = '{{}}' AS untried FROM jobs
             WHERE kind = :kind AND shard = :shard AND state = 'waiting' AND due_at <= now()
@@ -150,7 +148,7 @@ def claim(connection: Connection, batch: int, patience: timedelta) -> Iterator[l
     but is frozen loses the jobs after `patience`.
     """
     sql = f"""
-        {_NO_FLUSH}
+        {NO_FLUSH}
         SELECT pg_advisory_lock(:batch);
         NOTIFY {Channel.JOBS};
         UPDATE jobs

@@ -1,7 +1,7 @@
 """Searches of the archive for an uploaded picture. A row lasts only as long as its caller waits."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Any
@@ -11,6 +11,7 @@ from sqlalchemy import Connection
 from workers.records import Finding
 from workers.store import archive, jobs, ledger
 from workers.store.database import run
+from workers.store.inbox import Seen
 from workers.store.schema import JobKind
 
 
@@ -23,6 +24,14 @@ class Progress:
     complete: bool  # whether no answer so far has left anything out
     pending: int
     failed: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class Archived:
+    sha256: str
+    width: int
+    height: int
+    seen: list[Seen]
 
 
 def add(connection: Connection, picture: bytes, lifetime: timedelta) -> int:
@@ -80,3 +89,18 @@ def drop(connection: Connection, lookup: int | None = None) -> None:
     sql = "DELETE FROM lookups WHERE id = :lookup OR expires_at < now() RETURNING id"
     if dropped := run(connection, sql, lookup=lookup).scalars().all():
         jobs.cancel(connection, [JobKind.LOOKUP], dropped)
+
+
+def images(connection: Connection, ids: Collection[int], sightings: int) -> dict[int, Archived]:
+    """Those of the images that are still kept, each with so many of its latest sightings."""
+    sql = """
+        SELECT i.id, i.sha256, i.width, i.height, s.* FROM images i, LATERAL (
+            SELECT url, page, first_seen, last_seen FROM sightings WHERE image_id = i.id
+            ORDER BY last_seen DESC LIMIT :limit
+        ) AS s WHERE i.id = ANY (:ids)
+    """
+    found: dict[int, Archived] = {}
+    for row in run(connection, sql, ids=list(ids), limit=sightings):
+        image = found.setdefault(row.id, Archived(sha256=row.sha256, width=row.width, height=row.height, seen=[]))
+        image.seen.append(Seen(url=row.url, page=row.page, first_seen=row.first_seen, last_seen=row.last_seen))
+    return found

@@ -5,13 +5,13 @@ from collections.abc import Mapping
 from sqlalchemy import Connection
 
 from workers.store import deliveries
-from workers.store.database import run
+from workers.store.database import NO_FLUSH, run
 
 
 def add(connection: Connection, counts: Mapping[tuple[str, str], float]) -> None:
     # In one order, so that two processes cannot deadlock. A crash may forget the last counts.
-    sql = """
-        SET LOCAL synchronous_commit = off;
+    sql = f"""
+        {NO_FLUSH}
         INSERT INTO meters SELECT * FROM unnest(:names, :labels, CAST(:amounts AS float8[])) ORDER BY 1, 2
         ON CONFLICT (name, label) DO UPDATE SET value = meters.value + excluded.value
     """
@@ -24,9 +24,9 @@ def counters(connection: Connection) -> dict[tuple[str, str], float]:
 
 
 def _queues(connection: Connection, sql: str) -> dict[str, tuple[int, float]]:
-    sql = (
-        f"SELECT name, length, coalesce(extract(epoch FROM now() - oldest), 0) FROM ({sql}) AS q (name, length, oldest)"
-    )
+    sql = f"""
+        SELECT name, length, coalesce(extract(epoch FROM now() - oldest), 0) FROM ({sql}) AS q (name, length, oldest)
+    """
     return {name: (length, max(0, float(age))) for name, length, age in run(connection, sql)}
 
 
@@ -41,9 +41,8 @@ def pending(connection: Connection) -> dict[str, tuple[int, float]]:
 
 def unsent(connection: Connection) -> dict[str, tuple[int, float]]:
     """The same for each destination of alerts."""
-    return _queues(connection, "SELECT 'kafka', count(*), min(created_at) FROM outbox") | {
-        "webhook": deliveries.backlog(connection)
-    }
+    to_kafka = _queues(connection, "SELECT 'kafka', count(*), min(created_at) FROM outbox")
+    return to_kafka | {"webhook": deliveries.backlog(connection)}
 
 
 def failures(connection: Connection) -> dict[str, int]:
@@ -57,6 +56,9 @@ def failures(connection: Connection) -> dict[str, int]:
 
 
 def works_and_alerts(connection: Connection) -> tuple[int, int]:
-    sql = "SELECT (SELECT count(*) FROM works WHERE state = 'active'), (SELECT count(*) FROM alerts)"
+    sql = """
+        SELECT (SELECT count(*) FROM works WHERE state = 'active'),
+               (SELECT CAST(coalesce(sum(total), 0) AS bigint) FROM daily_counts)
+    """
     works, alerts = run(connection, sql).one()
     return works, alerts

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 
 from sqlalchemy import Connection
 
-from workers.store.database import run
+from workers.store.database import NO_FLUSH, run
 
 
 def exist(connection: Connection) -> bool:
@@ -22,9 +22,9 @@ def saved(connection: Connection, group: str, topic: str) -> dict[int, int]:
 
 
 def save(connection: Connection, group: str, topic: str, offsets: Mapping[int, int]) -> None:
-    # A crash may forget this, and so cause a replay: it need not wait for the disk.
-    sql = """
-        SET LOCAL synchronous_commit = off;
+    """A crash may forget this, which only causes a replay."""
+    sql = f"""
+        {NO_FLUSH}
         INSERT INTO offsets SELECT :group, :topic, * FROM unnest(:partitions, :offsets) ORDER BY 3
         ON CONFLICT (consumer_group, topic, partition) DO UPDATE SET next_offset = excluded.next_offset
     """

@@ -4,57 +4,20 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
-from uuid import UUID
 
 from sqlalchemy import Connection
 
+from workers.store import jobs
 from workers.store.database import run
-
-
-@dataclass(frozen=True, kw_only=True)
-class Work:
-    id: int
-    uuid: UUID
-    owner: str
-    name: str
-    title: str | None
-    reference: str | None
-    tags: list[str]
-    source: str
-    sha256: str
-    state: str  # a WorkState, "paused" or "failed"
-    problem: str | None
-    duplicate_of: str | None
-    alerts: int
-    registered_at: datetime
+from workers.store.presence import Role, held_parts, running
 
 
 @dataclass(frozen=True, kw_only=True)
 class Failure:
-    kind: str  # "work", "image" or "message"
+    kind: str  # "work", "image", "url" or "message"
     source: str
-    state: str  # "failed", "unreadable" or "dead letter"
+    state: str  # "failed", "retrying", "unreadable" or "dead letter"
     problem: str
-
-
-def works(connection: Connection, *, owner: str | None = None, ids: Collection[int] | None = None) -> list[Work]:
-    sql = """
-        SELECT w.id, w.uuid, o.name AS owner, w.name, w.title, w.reference, w.tags, w.source, w.sha256, w.registered_at,
-               twin.name AS duplicate_of, coalesce(failed.problem, w.problem) AS problem,
-               coalesce(c.total, 0) AS alerts,
-               CASE WHEN failed.problem IS NOT NULL THEN 'failed' WHEN w.paused AND w.state = 'active' THEN 'paused'
-                    ELSE w.state END AS state
-        FROM works w JOIN owners o ON o.id = w.owner_id LEFT JOIN work_counts c ON c.work_id = w.id
-        LEFT JOIN works twin ON twin.id = w.duplicate_of
-        LEFT JOIN (
-            SELECT subject, min(problem) AS problem FROM jobs
-            WHERE state = 'failed' AND kind IN ('describe', 'search') GROUP BY subject
-        ) AS failed ON failed.subject = w.id AND w.state <> 'removed'
-        WHERE o.name = coalesce(:owner, o.name) AND (:all OR w.id = ANY (:ids))
-        ORDER BY w.id
-    """
-    rows = run(connection, sql, owner=owner, all=ids is None, ids=list(ids or ()))
-    return [Work(**row._asdict()) for row in rows]
 
 
 def image_failures(connection: Connection, ids: Collection[int] | None = None) -> list[Failure]:
@@ -115,8 +78,12 @@ def unsent_alerts(connection: Connection, until: datetime) -> int:
     return int(run(connection, "SELECT count(*) FROM outbox WHERE created_at <= :until", until=until).scalar_one())
 
 
-def current_problem(connection: Connection) -> str | None:
-    """What last held up a job that is still pending."""
+def holdup(connection: Connection) -> str | None:
+    """What keeps pending jobs from being done, if anything is known to."""
+    parts, shards = held_parts(connection), {lane.shard for lane in jobs.waiting_lanes(connection) if lane.shard}
+    unheld = [shard for shard in shards if not any(part.holds(shard) for part in parts)]
+    if unheld and running(connection)[Role.WORKER]:
+        return f"no running worker holds shard {min(unheld)} of the archive (see NDR_ARCHIVE_PART)"
     sql = "SELECT problem FROM jobs WHERE state <> 'failed' AND problem IS NOT NULL ORDER BY due_at DESC LIMIT 1"
     problem: str | None = run(connection, sql).scalar()
     return problem

@@ -1,13 +1,15 @@
 """Allow rules. The SQL function `allowing_rule` decides what one covers, for new alerts and for past ones."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from uuid import UUID
 
 from sqlalchemy import Connection, Engine
 
+from workers.chunks import sliced
 from workers.patterns import Pattern
-from workers.store import ledger
+from workers.store import ledger, raising
 from workers.store.database import run
 
 # Past alerts judged under one hold of the ledger's lock.
@@ -93,16 +95,16 @@ def settle(engine: Engine, id: UUID) -> int:
         mentions = [f"%{host}%" for host in rule.hosts]
         ids = run(connection, sql, id=id, owner=rule.owner_id, work=rule.work_id, mentions=mentions).scalars().all()
     changed = 0
-    for start in range(0, len(ids), STEP):
+    for some in sliced(ids, STEP):
         with engine.begin() as connection:
-            changed += _judge(connection, list(ids[start : start + STEP]), rule.pattern)
+            changed += _judge(connection, some, rule.pattern)
     with engine.begin() as connection:
         sql = "UPDATE rules SET settled = true WHERE id = :id AND NOT removed"
         run(connection, "DELETE FROM rules WHERE id = :id" if rule.removed else sql, id=id)
     return changed
 
 
-def _judge(connection: Connection, ids: list[UUID], pattern: str) -> int:
+def _judge(connection: Connection, ids: Sequence[UUID], pattern: str) -> int:
     ledger.lock(connection)
     sql = """
         WITH judged AS (
@@ -125,5 +127,10 @@ def _judge(connection: Connection, ids: list[UUID], pattern: str) -> int:
         INSERT INTO history (alert_id, state, note)
         SELECT c.id, state, coalesce('Allowed by the rule for ' || pattern, :removed)
         FROM changed c LEFT JOIN rules r ON r.id = c.rule_id WHERE state <> was
+        RETURNING alert_id
     """
-    return run(connection, sql, ids=ids, removed=f"Reopened: the rule for {pattern} was removed").rowcount
+    changed = (
+        run(connection, sql, ids=list(ids), removed=f"Reopened: the rule for {pattern} was removed").scalars().all()
+    )
+    raising.announce_reopened(connection, changed)
+    return len(changed)

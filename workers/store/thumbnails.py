@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from sqlalchemy import Connection
 
-from workers.store.database import run
+from workers.store.database import NO_FLUSH, run
 
 
 class Subject(NamedTuple):
@@ -20,8 +20,8 @@ def get(connection: Connection, subject: Subject) -> bytes | None:
 
 
 def put(connection: Connection, subject: Subject, jpeg: bytes) -> None:
-    sql = """
-        SET LOCAL synchronous_commit = off;
+    sql = f"""
+        {NO_FLUSH}
         INSERT INTO thumbnails SELECT id, :sha256, :frame, :jpeg FROM owners WHERE id = :owner ON CONFLICT DO NOTHING
     """
     run(connection, sql, jpeg=jpeg, **subject._asdict())

@@ -7,7 +7,7 @@ from datetime import datetime
 from sqlalchemy import Connection
 
 from workers.records import Finding
-from workers.store import alerts, archive, fingerprints, jobs, ledger
+from workers.store import archive, fingerprints, jobs, ledger
 from workers.store.database import run
 from workers.store.schema import JobKind, WorkState
 from workers.store.schema.matching import Kept
@@ -67,7 +67,6 @@ def record(connection: Connection, model: str, results: Mapping[int, Finding], s
     run(connection, sql, version=version, model=model, works=active, data=[wanted[work].fingerprint for work in active])
     ledger.advance(connection, Kept.WATCHLIST, len(active))
     jobs.add(connection, JobKind.SEARCH, active, since)
-    alerts.raise_for_works(connection, active)  # A work that comes back has matches, whose images were seen meanwhile.
 
 
 def begin_searches(connection: Connection, positions: Mapping[int, int], since: datetime) -> None:

@@ -7,7 +7,7 @@ from sqlalchemy import Connection
 
 from workers.details import Details
 from workers.records import Original
-from workers.store import alerts, jobs, ledger, watchlist
+from workers.store import jobs, ledger, owners, watchlist
 from workers.store.database import run
 from workers.store.schema import JobKind
 
@@ -15,54 +15,50 @@ from workers.store.schema import JobKind
 STEP = 1000
 
 
-def add(connection: Connection, owner: str, digests: Sequence[str], originals: Sequence[Original]) -> dict[int, bool]:
-    """Add works, or bring removed ones back. An owner, the bytes and the name identify a work."""
+def add(
+    connection: Connection, owner: str, digests: Sequence[str], originals: Sequence[Original]
+) -> list[tuple[int, bool]]:
+    """Add works, or bring removed ones back. An owner, the bytes and the name identify a work.
+
+    Returns each original's work, and whether that is new. A known work takes the details that are given.
+    """
     ledger.lock(connection)
-    sql = "INSERT INTO owners (name) SELECT :name WHERE NOT EXISTS (SELECT FROM owners WHERE name = :name)"
-    run(connection, sql, name=owner)
     sql = """
         WITH given AS (
-            SELECT DISTINCT ON (g.sha256, g.name) g.*, owners.id AS owner_id, works.id, works.state
+            SELECT DISTINCT ON (g.sha256, g.name) g.*, works.id, works.state
             FROM unnest(:digests, :names, :sources) WITH ORDINALITY AS g (sha256, name, source, place)
-            JOIN owners ON owners.name = :owner
-            LEFT JOIN works ON (works.owner_id, works.sha256, works.name) = (owners.id, g.sha256, g.name)
+            LEFT JOIN works ON (works.owner_id, works.sha256, works.name) = (:owner, g.sha256, g.name)
             ORDER BY g.sha256, g.name, g.place
         ), added AS (
             INSERT INTO works (owner_id, sha256, name, source)
-            SELECT owner_id, sha256, name, source FROM given WHERE id IS NULL ORDER BY place
-            RETURNING id
+            SELECT :owner, sha256, name, source FROM given WHERE id IS NULL ORDER BY place
+            RETURNING sha256, name, id
         ), revived AS (
             UPDATE works SET state = 'pending', source = given.source, problem = NULL, duplicate_of = NULL
             FROM given WHERE works.id = given.id AND given.state = 'removed'
         )
-        SELECT id, true AS new FROM added
-        UNION ALL SELECT id, state = 'removed' FROM given WHERE id IS NOT NULL
+        SELECT *, true FROM added
+        UNION ALL SELECT sha256, name, id, state = 'removed' FROM given WHERE id IS NOT NULL
     """
     names, sources = [each.name for each in originals], [each.source for each in originals]
-    rows = run(connection, sql, owner=owner, digests=list(digests), names=names, sources=sources)
-    is_new: dict[int, bool] = {row.id: row.new for row in rows}
-    jobs.add(connection, JobKind.DESCRIBE, [work for work, new in is_new.items() if new])
-    return is_new
+    owner_id = owners.create(connection, owner)
+    rows = run(connection, sql, owner=owner_id, digests=list(digests), names=names, sources=sources)
+    found = {(sha256, name): (work, new) for sha256, name, work, new in rows}
+    jobs.add(connection, JobKind.DESCRIBE, [work for work, new in found.values() if new])
+    added = [found[key] for key in zip(digests, names, strict=True)]
+    annotate(connection, {work: original.details for (work, _), original in zip(added, originals, strict=True)})
+    return added
 
 
 def remove(connection: Connection, ids: Collection[int]) -> int:
     """Take works off the watchlist, keeping the alerts that they have. Returns how many were not removed already."""
     watchlist.remove(connection, ids)
+    jobs.cancel(connection, jobs.OF_WORKS, ids)
     sql = """
         UPDATE works SET duplicate_of = NULL WHERE duplicate_of = ANY (:ids);
         UPDATE works SET state = 'removed', duplicate_of = NULL WHERE id = ANY (:ids) AND state <> 'removed'
     """
     return run(connection, sql, ids=list(ids)).rowcount
-
-
-def identified(connection: Connection, owner: str, digests: Sequence[str], names: Sequence[str]) -> list[int]:
-    """The ids of the works that `add` made of these files, in their order."""
-    sql = """
-        SELECT w.id FROM unnest(:digests, :names) WITH ORDINALITY AS g (sha256, name, place)
-        JOIN owners o ON o.name = :owner JOIN works w ON (w.owner_id, w.sha256, w.name) = (o.id, g.sha256, g.name)
-        ORDER BY place
-    """
-    return list(run(connection, sql, owner=owner, digests=list(digests), names=list(names)).scalars())
 
 
 def annotate(connection: Connection, details: Mapping[int, Details]) -> None:
@@ -79,11 +75,11 @@ def annotate(connection: Connection, details: Mapping[int, Details]) -> None:
 
 
 def set_paused(connection: Connection, work: int, paused: bool) -> None:
-    """A paused work is still matched, but raises no alerts. On resuming, it raises those of the meantime."""
+    """A paused work is still matched, but raises no alerts. On resuming, a job raises those of the meantime."""
     ledger.lock(connection)
     sql = "UPDATE works SET paused = :paused WHERE id = :work AND paused <> :paused"
     if run(connection, sql, work=work, paused=paused).rowcount and not paused:
-        alerts.raise_for_works(connection, [work])
+        jobs.add(connection, JobKind.DESCRIBE, [work])
 
 
 def of_owner(connection: Connection, owner: int, limit: int) -> list[int]:
@@ -109,7 +105,6 @@ def delete_some_matches(connection: Connection, ids: Collection[int], limit: int
 def delete(connection: Connection, ids: Collection[int]) -> list[str]:
     """Delete works with all that they still have. Returns their SHA-256s."""
     remove(connection, ids)
-    jobs.cancel(connection, jobs.OF_WORKS, ids)
     sql = """
         DELETE FROM alerts WHERE work_id = ANY (:ids);
         DELETE FROM matches WHERE work_id = ANY (:ids);

@@ -13,20 +13,20 @@ from functools import partial
 
 from kafka import KafkaConsumer, KafkaProducer, TopicPartition
 from kafka.consumer.fetcher import ConsumerRecord
-from kafka.errors import CommitFailedError, KafkaError, MessageSizeTooLargeError, RebalanceInProgressError
+from kafka.errors import CommitFailedError, MessageSizeTooLargeError, RebalanceInProgressError
 from sqlalchemy import Engine
 
 from workers import intake
 from workers.blobs import BlobStore
 from workers.blobs.ahead import ahead
+from workers.outages import persist
 from workers.records import Arrival
 from workers.settings import Settings
 from workers.store import images, jobs, offsets
 from workers.store.database import open_database
 from workers.store.presence import Role, announce
-from workers.stream.clients import REQUEST_MS, KafkaUnreachable, confirm, open_consumer, open_producer
+from workers.stream.clients import KAFKA_OUTAGES, REQUEST_MS, confirm, open_consumer, open_producer
 from workers.stream.messages import YEARS, BadMessage, decode_crawl
-from workers.system.roles import persist
 from workers.text import first_line
 
 log = logging.getLogger(__name__)
@@ -142,4 +142,4 @@ def _serve(settings: Settings, stop: threading.Event) -> None:
 
 
 def run(settings: Settings, stop: threading.Event) -> None:
-    persist(partial(_serve, settings, stop), stop, KafkaError, KafkaUnreachable)
+    persist(partial(_serve, settings, stop), stop, *KAFKA_OUTAGES)

@@ -33,6 +33,10 @@ class KafkaUnreachable(NdrError):
     pass
 
 
+# How an absent Kafka shows.
+KAFKA_OUTAGES = (KafkaError, KafkaUnreachable)
+
+
 def _connect(client: type[Client], settings: Settings, **options: object) -> Client:
     if settings.kafka is None:
         raise NdrError("No Kafka is set: pass --kafka HOST:PORT, or set NDR_KAFKA.")
@@ -120,3 +124,12 @@ class Lag:
             max(0, end - max(starts[partition], self._consumer.committed(partition, timeout_ms=CONNECT_MS) or 0))
             for partition, end in self._ends.items()
         )
+
+
+def unread(settings: Settings) -> int | None:
+    """The crawl messages that the bridges have not stored yet, or None if Kafka does not answer. May block."""
+    try:
+        with open_consumer(settings) as consumer:
+            return Lag(consumer, settings.crawl_topic)()
+    except KAFKA_OUTAGES:
+        return None

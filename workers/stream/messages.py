@@ -1,4 +1,4 @@
-"""The crawl and alert messages. docs/messages.md is their specification."""
+"""The crawl message. docs/messages.md is its specification."""
 
 import json
 import re
@@ -14,11 +14,8 @@ from ndr_core.files import MAX_BYTES
 from workers.blobs import BadBlob, BlobStore
 from workers.outbound.addresses import Failure, check_url
 from workers.records import Arrival, Blob, Sighting
-from workers.store.alerts import Alert
 from workers.text import storable_url
 
-# Keeps an alert far below Kafka's limit on a message, whatever the crawler sent. PostgreSQL has the whole URL.
-MAX_ALERT_URL = 32_768
 # How much of a faulty value a reason quotes.
 QUOTED = 60
 # The Web's lifetime and more. A time outside it was written in another unit or format, and would be misread.
@@ -36,7 +33,7 @@ class BadMessage(NdrError):
 
 def encode_crawl(arrival: Arrival) -> bytes:
     content, sighting = arrival.content, arrival.sighting
-    fields = {"url": sighting.url, "page": sighting.page, "seen_at": _iso(sighting.seen_at)}
+    fields = {"url": sighting.url, "page": sighting.page, "seen_at": iso_time(sighting.seen_at)}
     if isinstance(content, Blob):
         fields["sha256"] = content.sha256
     elif content is not None:
@@ -120,45 +117,5 @@ def _blob(sha256: str, blobs: BlobStore) -> Blob:
         raise BadMessage(str(error)) from None
 
 
-def _iso(time: datetime) -> str:
+def iso_time(time: datetime) -> str:
     return time.astimezone(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
-
-
-def alert_fields(alert: Alert) -> dict[str, Any]:
-    """An alert as JSON values, for the alerts topic and `ndr alerts --format json`."""
-    return {
-        "id": str(alert.id),
-        "state": alert.state,
-        "raised_at": _iso(alert.raised_at),
-        "owner": alert.owner,
-        "work": {
-            "id": alert.work_id,
-            "uuid": str(alert.work_uuid),
-            "name": alert.work_name,
-            "title": alert.work_title,
-            "reference": alert.work_reference,
-            "sha256": alert.work_sha256,
-        },
-        "image": {"sha256": alert.image_sha256, "width": alert.image_width, "height": alert.image_height},
-        "site": alert.site,
-        "url": alert.url,
-        "page": alert.page,
-        "seen_at": _iso(alert.seen_at),
-        "score": round(alert.score, 4),
-        "channels": alert.channels,
-        "outline": [[round(x, 1), round(y, 1)] for x, y in alert.outline],
-        "work_share": round(alert.work_share, 3),
-        "image_share": round(alert.image_share, 3),
-        "mirrored": alert.mirrored,
-        "changes": alert.changes,
-        "frame": alert.frame,
-        "model": alert.model,
-    }
-
-
-def encode_alert(alert: Alert) -> bytes:
-    fields = alert_fields(alert)
-    for name in ("url", "page"):
-        if len(fields[name] or "") > MAX_ALERT_URL:
-            fields |= {name: fields[name][:MAX_ALERT_URL], "truncated": True}
-    return json.dumps(fields, ensure_ascii=False).encode()

@@ -4,16 +4,15 @@ import threading
 from functools import partial
 
 from kafka import KafkaProducer
-from kafka.errors import KafkaError
 from sqlalchemy import Engine
 
+from workers.outages import persist
 from workers.settings import Settings
 from workers.store import alerts
 from workers.store.database import open_database
 from workers.store.presence import Channel, Role, announce
-from workers.stream.clients import KafkaUnreachable, confirm, open_producer
-from workers.stream.messages import encode_alert
-from workers.system.roles import persist
+from workers.stream.alert_messages import encode_alert
+from workers.stream.clients import KAFKA_OUTAGES, confirm, open_producer
 
 # Alerts sent with one transaction, and so the most that a crash can repeat.
 BATCH = 500
@@ -42,4 +41,4 @@ def _serve(settings: Settings, stop: threading.Event) -> None:
 
 
 def run(settings: Settings, stop: threading.Event) -> None:
-    persist(partial(_serve, settings, stop), stop, KafkaError, KafkaUnreachable)
+    persist(partial(_serve, settings, stop), stop, *KAFKA_OUTAGES)

@@ -76,7 +76,8 @@ def find(settings: Settings, patience: float = 0) -> Instance | None:
 def embedded_url(settings: Settings) -> URL:
     instance = find(settings, LAUNCH_SECONDS)
     if instance is None:
-        raise NdrError(f"ndr is not running on {settings.data_dir}: start `ndr up` in another terminal.")
+        advice = "start `ndr up` in another terminal, or set NDR_DATABASE_URL"
+        raise NdrError(f"ndr is not running on {settings.data_dir}: {advice}.")
     if instance.embedded_url is None:
         raise NdrError("`ndr up` uses an outside database: set the same NDR_DATABASE_URL here.")
     return make_url(instance.embedded_url)

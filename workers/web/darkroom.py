@@ -4,7 +4,6 @@ A request that waits here holds neither a database connection nor one of the thr
 """
 
 import multiprocessing
-import os
 import threading
 from collections.abc import Callable
 from concurrent.futures.process import BrokenProcessPool
@@ -16,6 +15,7 @@ from pebble import ProcessExpired, ProcessPool
 from sqlalchemy import Engine
 
 from ndr_core.errors import UnreadablePicture
+from ndr_core.processes import leave_with_parent
 from workers.settings import Settings
 from workers.store import thumbnails
 from workers.store.alerts import Alert
@@ -23,15 +23,6 @@ from workers.store.alerts import Alert
 THUMBNAIL_SIDE, LARGE_SIDE = 480, 1280
 # The second leaves time to compile the matcher.
 PRINT_SECONDS, COMPARE_SECONDS = 60, 180
-
-
-def _prepare() -> None:
-    def follow_parent() -> None:
-        if parent := multiprocessing.parent_process():
-            parent.join()
-            os._exit(1)
-
-    threading.Thread(target=follow_parent, daemon=True).start()
 
 
 def _print(name: str, *arguments: object) -> Any:
@@ -54,7 +45,7 @@ class Lane:
             if self._pool is None or not self._pool.active:
                 self.close()
                 context: Any = multiprocessing.get_context("spawn")
-                self._pool = ProcessPool(self._processes, initializer=_prepare, context=context)
+                self._pool = ProcessPool(self._processes, initializer=leave_with_parent, context=context)
             future = self._pool.schedule(function, arguments, timeout=self._seconds)
         try:
             return future.result()
@@ -82,9 +73,9 @@ class Darkroom:
     async def large(self, sha256: str, frame: int = 0, outline: list[list[float]] | None = None) -> bytes:
         return bytes(await self._from_blobs("scaled", sha256, frame, LARGE_SIDE, outline))
 
-    async def passing_thumbnail(self, sha256: str, outline: list[list[float]]) -> bytes:
+    async def passing_thumbnail(self, sha256: str, frame: int, outline: list[list[float]]) -> bytes:
         """One that is not stored, for an image that may be pruned."""
-        return bytes(await self._from_blobs("scaled", sha256, 0, THUMBNAIL_SIDE, outline))
+        return bytes(await self._from_blobs("scaled", sha256, frame, THUMBNAIL_SIDE, outline))
 
     async def picture(self, subject: thumbnails.Subject, *, large: bool) -> bytes:
         def stored(action: Callable[..., Any], *more: bytes) -> Any:

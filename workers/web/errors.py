@@ -13,7 +13,7 @@ from starlette.exceptions import HTTPException
 from ndr_core.errors import NdrError
 from workers.blobs import BadBlob
 from workers.matching.lookup import NoAnswer
-from workers.store.database import is_outage
+from workers.outages import is_outage
 from workers.text import first_line, printable
 from workers.web.access import OWN_REQUEST
 from workers.web.rendering import render
@@ -26,6 +26,8 @@ def _explained(error: Exception) -> tuple[int, str]:
         return error.status_code, error.detail
     if isinstance(error, RequestValidationError):
         fault = error.errors()[0]
+        if isinstance(fault.get("input"), bytes):
+            return HTTPStatus.UNPROCESSABLE_ENTITY, "Send JSON, with the header `Content-Type: application/json`."
         where = ".".join(part for part in fault["loc"][1:] if isinstance(part, str)) or "The request"
         return HTTPStatus.UNPROCESSABLE_ENTITY, f"{where}: {fault['msg'].removeprefix('Value error, ')}."
     if isinstance(error, NoAnswer):

@@ -11,7 +11,6 @@ from workers.settings import Settings
 from workers.store import deliveries, fetches
 from workers.store.presence import Role, running
 from workers.web.access import is_operator
-from workers.web.prometheus import Exporter
 
 router = APIRouter()
 
@@ -47,9 +46,7 @@ async def healthz() -> JSONResponse:
 @router.get("/metrics", response_class=Response)
 def metrics(request: Request) -> Response:
     """The metrics of the whole monitor, for Prometheus. Those that tell of owners need an operator's key."""
-    state, private = request.app.state, False
+    private = False
     with suppress(exc.DBAPIError):  # The outage is itself a reading.
         private = is_operator(request)
-    if not hasattr(state, "exporter"):
-        state.exporter = Exporter(state.settings, state.engine)
-    return Response(state.exporter.text(private=private), media_type=CONTENT_TYPE_PLAIN_0_0_4)
+    return Response(request.app.state.exporter.text(private=private), media_type=CONTENT_TYPE_PLAIN_0_0_4)

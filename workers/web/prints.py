@@ -5,6 +5,7 @@ from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import cv2
 import numpy as np
 from PIL import Image, ImageDraw
 
@@ -47,7 +48,9 @@ def _lined_up(blobs: Path | str, alert: Alert, side: int) -> tuple[Image.Image, 
     original, _ = preview(_store(blobs).get(alert.work_sha256), side)
     enough = min(MAX_SOURCE_SIDE, int(side / max(alert.image_share, 1e-3) ** 0.5))
     copy, size = preview(_store(blobs).get(alert.image_sha256), enough, alert.frame)
-    coefficients = _perspective(original.size, np.array(alert.outline) / size * copy.size)
+    frame = np.array([(0, 0), (1, 0), (1, 1), (0, 1)]) * original.size
+    corners = np.array(alert.outline) / size * copy.size
+    coefficients = cv2.getPerspectiveTransform(frame.astype(np.float32), corners.astype(np.float32)).ravel().tolist()
     method, resampling = Image.Transform.PERSPECTIVE, Image.Resampling.BICUBIC
     return original, copy.convert("RGBA").transform(original.size, method, coefficients, resampling)
 
@@ -78,15 +81,6 @@ def tones(blobs: Path | str, alert: Alert) -> list[str]:
         "darkened": gain < 1 / LEAST_GAIN,
     }
     return [words for words, found in findings.items() if found]
-
-
-def _perspective(size: tuple[int, int], corners: Any) -> list[float]:
-    """The eight coefficients that take a rectangle of this size to four corners, clockwise from its top left."""
-    width, height = size
-    equations = []
-    for (x, y), (u, v) in zip(((0, 0), (width, 0), (width, height), (0, height)), corners, strict=True):
-        equations += [(x, y, 1, 0, 0, 0, -u * x, -u * y), (0, 0, 0, x, y, 1, -v * x, -v * y)]
-    return list(np.linalg.lstsq(np.array(equations), corners.ravel())[0])
 
 
 def suffix(blobs: Path | str, sha256: str) -> str:

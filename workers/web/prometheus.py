@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Iterator, Mapping
-from concurrent.futures import Future
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 
 from prometheus_client import Metric as Family
@@ -16,6 +16,7 @@ from workers.settings import Settings
 from workers.store import meters
 from workers.store.presence import Role, running
 from workers.store.schema import JobKind
+from workers.stream.clients import unread
 
 Readings = dict[Metric, Mapping[str, float]]
 
@@ -42,7 +43,8 @@ class _Scrape:
 class Exporter:
     def __init__(self, settings: Settings, engine: Engine) -> None:
         self._settings, self._engine = settings, engine
-        self._lag: Future[int] | None = None
+        self._asker = ThreadPoolExecutor(1)
+        self._lag: Future[int | None] | None = None
         self._lock = threading.Lock()
 
     def text(self, *, private: bool) -> bytes:
@@ -53,35 +55,23 @@ class Exporter:
             with suppress(exc.DBAPIError), self._engine.connect() as connection:
                 readings = _from_database(connection)
                 up["database"] = 1
-        unread = 0
+        messages = None
         if lag:
-            up["kafka"] = 0
             with suppress(Exception):
-                unread = lag.result(KAFKA_SECONDS)
-                readings[metrics.KAFKA_LAG], up["kafka"] = {"": unread}, 1
+                messages = lag.result(KAFKA_SECONDS)
+            up["kafka"] = messages is not None
+        if messages is not None:
+            readings[metrics.KAFKA_LAG] = {"": messages}
         if up["database"]:
             pending = sum(count for kind, count in readings[metrics.PENDING].items() if kind != "fetch")
-            readings[metrics.BACKLOG] = {"": pending + unread}
+            readings[metrics.BACKLOG] = {"": pending + (messages or 0)}
         return generate_latest(_Scrape(readings | {metrics.UP: up}, private))
 
-    def _ask_kafka(self) -> Future[int]:
+    def _ask_kafka(self) -> Future[int | None]:
         """A question that is still open serves this scrape too."""
         if self._lag is None or self._lag.done():
-            self._lag = Future()
-            threading.Thread(target=_measure_lag, args=(self._settings, self._lag), daemon=True).start()
+            self._lag = self._asker.submit(unread, self._settings)
         return self._lag
-
-
-def _measure_lag(settings: Settings, result: Future[int]) -> None:
-    from workers.stream.clients import Lag, open_consumer
-
-    try:
-        with open_consumer(settings) as consumer:
-            lag = Lag(consumer, settings.crawl_topic)()
-    except Exception as error:
-        result.set_exception(error)
-    else:
-        result.set_result(lag)
 
 
 def _from_database(connection: Connection) -> Readings:

@@ -19,6 +19,7 @@ from workers.settings import Settings
 from workers.store.database import database_url, open_engine
 from workers.web import api, errors, health, pages
 from workers.web.darkroom import Darkroom
+from workers.web.prometheus import Exporter
 from workers.web.rendering import STATIC
 
 # Time for requests in progress when the server stops.
@@ -71,6 +72,7 @@ def create_app(settings: Settings, engine: Engine) -> FastAPI:
     )
     app.state.settings, app.state.engine = settings, engine
     app.state.blobs, app.state.darkroom = BlobStore(settings.blobs), Darkroom(settings, engine)
+    app.state.exporter = Exporter(settings, engine)
     for router in (health.router, api.router, pages.router):
         app.include_router(router)
     app.mount("/static", StaticFiles(directory=STATIC))
@@ -106,6 +108,9 @@ def serving(settings: Settings, engine: Engine, listener: socket.socket) -> Iter
 
 
 def run(settings: Settings, stop: threading.Event) -> None:
-    with listen(settings) as listener, open_engine(database_url(settings)) as engine:  # noqa: SIM117
-        with serving(settings, engine, listener):
-            stop.wait()
+    with (
+        listen(settings) as listener,
+        open_engine(database_url(settings)) as engine,
+        serving(settings, engine, listener),
+    ):
+        stop.wait()

@@ -17,12 +17,6 @@ from workers.outbound.client import open_client
 FIRST_LOOPBACK = (ip_network("127.0.0.1/32"),)
 
 
-@pytest.fixture
-def site():
-    with serve() as site:
-        yield site
-
-
 def download(url, allowed=FIRST_LOOPBACK, seconds=60, max_bytes=100_000):
     async def get():
         async with open_client(allowed, seconds) as client:

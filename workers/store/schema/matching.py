@@ -17,7 +17,7 @@ class Kept(StrEnum):
 
 
 class JobKind(StrEnum):
-    DESCRIBE = "describe"  # a work: put it on the watchlist
+    DESCRIBE = "describe"  # a work: put it on the watchlist, and raise the alerts that it missed while it was away
     SEARCH = "search"  # a work: shortlist the archived images that may hold it
     CHECK = "check"  # a new image: match it against the watchlist
     RECHECK = "recheck"  # an archived image: the same, in a lane that cannot delay new images

@@ -5,7 +5,7 @@ from typing import Annotated
 from fastapi import APIRouter, Depends, Query
 from fastapi.security import HTTPBearer
 
-from workers.web.api import alerts, images, notifications, rules, works
+from workers.web.api import alerts, images, notices, notifications, rules, works
 
 PREFIX = "/api/v1"
 
@@ -17,6 +17,6 @@ async def _described(
 
 
 router = APIRouter(prefix=PREFIX, dependencies=[Depends(HTTPBearer(auto_error=False, scheme_name="key"))])
-for part in (works.router, alerts.router, images.router, rules.router, notifications.router):
+for part in (works.router, alerts.router, notices.router, images.router, rules.router, notifications.router):
     router.include_router(part, dependencies=[Depends(_described)])
 router.include_router(images.crawler_router)

@@ -1,4 +1,4 @@
-"""Alerts, their review, and what is made of them: the export, the evidence pack and the takedown draft."""
+"""Alerts, their review, and what is made of them: the export and the evidence pack."""
 
 import csv
 import io
@@ -15,12 +15,12 @@ from starlette.background import BackgroundTask
 
 from workers import export
 from workers.payloads import Alert
-from workers.store import alerts, inbox, owners, reviews
+from workers.store import alerts, inbox, reviews
 from workers.store.paging import Cursor
 from workers.store.schema.rights import AlertState
 from workers.store.thumbnails import Subject
 from workers.text import printable
-from workers.web import evidence, takedown
+from workers.web import evidence
 from workers.web.access import Call, Caller, OwnerRoute, Text, found
 from workers.web.api.common import Jpeg, Limit, Listing, Size, Strict, Time, attachment, listing
 
@@ -72,16 +72,6 @@ class BulkReview(Review):
 
 class Reviewed(BaseModel):
     changed: int
-
-
-class Contact(Strict):
-    """The sender of takedown notices."""
-
-    name: Text = Field("", max_length=200)
-    holder: Text = Field("", max_length=200, description="The copyright's owner, if not the owner's name in ndr.")
-    address: Text = Field("", max_length=500)
-    phone: Text = Field("", max_length=50)
-    email: Text = Field("", max_length=254)
 
 
 async def _chosen(
@@ -184,22 +174,3 @@ async def evidence_pack(call: Caller, id: UUID) -> StreamingResponse:
     return StreamingResponse(
         pieces, headers=headers, media_type="application/zip", background=BackgroundTask(file.close)
     )
-
-
-@router.get("/takedown")
-def draft_takedown(call: Caller, site: Text) -> takedown.Draft:
-    """A draft notice for the site's alerts that are marked infringing. It changes nothing, and is sent nowhere."""
-    return takedown.draft(call, site)
-
-
-@router.get("/contact")
-def read_contact(call: Caller) -> Contact:
-    with call.engine.connect() as connection:
-        return Contact(**owners.contact(connection, call.one_owner()[0]))
-
-
-@router.put("/contact")
-def set_contact(call: Caller, contact: Contact) -> Contact:
-    with call.engine.begin() as connection:
-        owners.set_contact(connection, call.one_owner()[0], contact.model_dump())
-    return contact

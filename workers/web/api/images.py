@@ -13,7 +13,7 @@ from workers import intake
 from workers.matching import lookup
 from workers.payloads import Image, Likeness
 from workers.records import Arrival, Sighting
-from workers.store import inbox
+from workers.store import inbox, lookups
 from workers.stream.messages import read_time
 from workers.text import storable_url
 from workers.web.access import Caller, CrawlerRoute, OwnerRoute
@@ -76,11 +76,11 @@ def search_archive(call: Caller, file: UploadFile, limit: Limit = 100) -> Search
     found = lookup.search_archive(call.engine, file.file.read())
     hits = found.hits[:limit]
     with call.engine.connect() as connection:
-        kept = inbox.archived(connection, [hit.image_id for hit in hits], SIGHTINGS_SHOWN)
+        kept = lookups.images(connection, [hit.image_id for hit in hits], SIGHTINGS_SHOWN)
     items = [
-        Hit(**vars(hit), image=Image.model_validate(kept[hit.image_id][0]), sightings=kept[hit.image_id][1])
+        Hit(**vars(hit), image=Image.model_validate(image), sightings=image.seen)
         for hit in hits
-        if hit.image_id in kept
+        if (image := kept.get(hit.image_id))
     ]
     return Search(items=items, complete=found.complete and len(hits) == len(found.hits))
 

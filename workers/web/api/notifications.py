@@ -8,13 +8,11 @@ from fastapi import APIRouter
 from pydantic import BaseModel, Field
 
 from ndr_core.errors import NdrError
-from workers import outbound
 from workers.notify import digests, webhooks
 from workers.store import deliveries, endpoints
 from workers.store.deliveries import Delivery
 from workers.store.paging import Cursor
 from workers.store.schema.rights import EndpointKind
-from workers.text import storable_url
 from workers.web.access import Call, Caller, OwnerRoute, found
 from workers.web.api.common import Limit, Listing, Strict, listing
 
@@ -66,8 +64,7 @@ def add_notification(call: Caller, new: NewEndpoint) -> CreatedEndpoint:
     """It is told of the alerts that are raised or reopened from now on."""
     owner, _ = call.one_owner()
     if new.kind == EndpointKind.WEBHOOK:
-        outbound.check_url(address := storable_url(new.address), call.settings.webhook_networks)
-        secret, hours = webhooks.new_secret(), None
+        address, secret, hours = webhooks.checked_url(call.settings, new.address), webhooks.new_secret(), None
     elif call.settings.smtp_url:
         address, secret, hours = digests.checked_address(new.address), None, new.hours
     else:

@@ -1,6 +1,5 @@
 """Works."""
 
-from collections.abc import Iterator
 from datetime import datetime
 from http import HTTPStatus
 from typing import Annotated
@@ -12,7 +11,8 @@ from fastapi import APIRouter, File, Form, UploadFile
 from pydantic import BaseModel, Field
 
 from ndr_core.errors import NdrError
-from workers import deletion, manifest, registration
+from workers import deletion, intake, manifest
+from workers.chunks import chunked, sliced
 from workers.details import Details, details
 from workers.records import Original
 from workers.store import catalog, works
@@ -35,8 +35,6 @@ from workers.web.api.common import (
 
 router = APIRouter(prefix="/works", tags=["works"], route_class=OwnerRoute)
 
-# Files that share one transaction hold about this much memory.
-CHUNK_BYTES = 32 << 20
 # Leaves room in the index of names, at four bytes a character.
 MAX_NAME = 500
 
@@ -87,15 +85,10 @@ def _each(values: list[str] | None, name: str, count: int) -> list[str | None]:
     return [value or None for value in (values or [""])] * (1 if len(values or ()) == count else count)
 
 
-def _chunks(files: list[UploadFile], described: list[Details]) -> Iterator[list[tuple[Original, Details]]]:
-    chunk, size = [], 0
-    for upload, about in zip(files, described, strict=True):
-        path = path_of(upload)
-        name = path.rpartition("/")[2][-MAX_NAME:]
-        chunk.append((Original(data=upload.file.read(), name=name, source=f"upload:{quote(path)}"), about))
-        if (size := size + (upload.size or 0)) >= CHUNK_BYTES or upload is files[-1]:
-            yield chunk
-            chunk, size = [], 0
+def _original(upload: UploadFile, about: Details) -> Original:
+    path = path_of(upload)
+    name = path.rpartition("/")[2][-MAX_NAME:]
+    return Original(data=upload.file.read(), name=name, source=f"upload:{quote(path)}", details=about)
 
 
 @router.post("", status_code=HTTPStatus.CREATED, max_body_size=MAX_UPLOAD_BYTES)
@@ -113,11 +106,8 @@ def register_works(
     described = [details(*pair, tags if any(tags or ()) else None) for pair in pairs]
     for upload in files:
         require_within(upload)
-    added = [
-        work
-        for chunk in _chunks(files, described)
-        for work in registration.register(call.engine, call.blobs, owner, chunk)
-    ]
+    chunks = chunked(map(_original, files, described), lambda original: len(original.data))
+    added = [work for chunk in chunks for work in intake.register(call.engine, call.blobs, owner, chunk)]
     with call.engine.connect() as connection:
         known = {work.number: work for work in catalog.numbered(connection, [number for number, _ in added])}
     return Registration(items=[Registered(**vars(known[number]), created=new) for number, new in added])
@@ -133,10 +123,9 @@ def apply_manifest(call: Caller, file: UploadFile) -> Imported:
     with call.engine.connect() as connection:
         sources = catalog.sources(connection, owner)
     located = sheet.locate((unquote(source.partition(":")[2]), number) for number, source in sources.items())
-    numbers = list(located)
-    for start in range(0, len(numbers), works.STEP):
+    for numbers in sliced(list(located), works.STEP):
         with call.engine.begin() as connection:
-            works.annotate(connection, {each: located[each].details for each in numbers[start : start + works.STEP]})
+            works.annotate(connection, {each: located[each].details for each in numbers})
     return Imported(updated=len(located), problems=sheet.reasons())
 
 
@@ -164,7 +153,7 @@ def read_work(call: Caller, id: UUID) -> Work:
 
 @router.patch("/{id}")
 def change_work(call: Caller, id: UUID, change: Change) -> Work:
-    """A paused work raises no alerts. When it resumes, it raises those of the meantime."""
+    """A paused work raises no alerts. When it resumes, a worker raises those of the meantime."""
     work = call.work(id)
     with call.engine.begin() as connection:
         works.annotate(connection, {work.number: details(change.title, change.reference, change.tags)})

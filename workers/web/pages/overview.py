@@ -5,10 +5,9 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query, Response
 from fastapi.responses import PlainTextResponse
-from kafka.errors import KafkaError
 
 from workers.store import catalog, fetches, inbox, owners, presence, reports
-from workers.stream.clients import KafkaUnreachable, Lag, open_consumer
+from workers.stream.clients import unread
 from workers.text import counted
 from workers.web.access import Caller, OperatorRoute, OwnerRoute
 from workers.web.pages import frame
@@ -42,7 +41,7 @@ def system(call: Caller) -> Response:
             "health": reports.health(connection) | fetches.totals(connection),
             "throughput": reports.throughput(connection),
             "failures": reports.latest_failures(connection, FAILURES_SHOWN),
-            "problem": reports.current_problem(connection),
+            "problem": reports.holdup(connection),
             "running": presence.running(connection),
             "owners": owners.listed(connection),
         }
@@ -54,11 +53,8 @@ def kafka_lag(call: Caller) -> Response:
     """Apart from the page, since a Kafka that is away takes seconds to tell."""
     if not call.settings.kafka:
         return PlainTextResponse("Kafka is not in use")
-    try:
-        with open_consumer(call.settings) as consumer:
-            return PlainTextResponse(f"{counted(Lag(consumer, call.settings.crawl_topic)(), 'message')} to read")
-    except (KafkaError, KafkaUnreachable):
-        return PlainTextResponse("Not answering")
+    lag = unread(call.settings)
+    return PlainTextResponse("Not answering" if lag is None else f"{counted(lag, 'message')} to read")
 
 
 router.include_router(_operator)

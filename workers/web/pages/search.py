@@ -23,7 +23,7 @@ def search_page(call: Caller) -> Response:
 async def archive_results(call: Caller, file: UploadFile) -> Response:
     """The thumbnails travel in the page, since no URL serves an image that has no alert."""
     found = await images.search_archive(call, file, HITS_SHOWN)
-    jpegs = [await call.darkroom.passing_thumbnail(hit.image.sha256, hit.outline) for hit in found.items]
+    jpegs = [await call.darkroom.passing_thumbnail(hit.image.sha256, hit.frame, hit.outline) for hit in found.items]
     return render("found.html", found=found, pictures=[base64.b64encode(jpeg).decode() for jpeg in jpegs])
 
 
