@@ -1,9 +1,11 @@
 """The matcher with a watchlist of its own, for programs that need no service."""
 
 import os
+from collections.abc import Callable
 from pathlib import Path
+from typing import TypeVar
 
-from ndr_core.errors import NdrError
+from ndr_core.errors import NdrError, UnreadablePicture
 from ndr_core.files import read_picture
 from ndr_core.matcher import Matcher
 from ndr_core.matches import Match
@@ -11,6 +13,7 @@ from ndr_core.model import Model
 from ndr_core.segments import Index, Segment
 
 Source = bytes | str | os.PathLike[str]
+_Result = TypeVar("_Result")
 
 
 class Monitor:
@@ -24,7 +27,7 @@ class Monitor:
 
     def register(self, picture: Source, name: str | None = None) -> int:
         """Returns the work's id, which its matches carry. Its name defaults to its path."""
-        id, work = len(self.works), self.matcher.describe(_read(picture))
+        id, work = len(self.works), _on(picture, self.matcher.describe)
         if not work.protectable:
             raise NdrError("the picture has too little detail to protect: register a version with more in it.")
         self._waiting.append((id, work.fingerprint))
@@ -32,7 +35,7 @@ class Monitor:
         return id
 
     def check(self, picture: Source) -> list[Match]:
-        return self.matcher.check(_read(picture), self.watchlist()).matches
+        return _on(picture, lambda data: self.matcher.check(data, self.watchlist())).matches
 
     def watchlist(self) -> Index:
         if self._waiting:
@@ -44,5 +47,11 @@ class Monitor:
         return self._index
 
 
-def _read(picture: Source) -> bytes:
-    return picture if isinstance(picture, bytes) else read_picture(Path(picture))
+def _on(picture: Source, act: Callable[[bytes], _Result]) -> _Result:
+    """An error names the file, if there is one."""
+    if isinstance(picture, bytes):
+        return act(picture)
+    try:
+        return act(read_picture(Path(picture)))
+    except UnreadablePicture as error:
+        raise UnreadablePicture(f"{os.fspath(picture)}: {error}") from error

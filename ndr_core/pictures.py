@@ -58,14 +58,19 @@ def decode_views(data: bytes) -> list[Picture]:
         return most_different((view.grey, view) for view in _views(image, frames))
 
 
-def preview(data: bytes, side: int, frame: int = 0) -> tuple[Image.Image, tuple[int, int]]:
-    """The picture in colour, to fit a square of this side, and the upright size of the original."""
+def in_colour(data: bytes, side: int, frame: int = 0) -> tuple[Image.Image, tuple[int, int]]:
+    """In RGB, reduced by a whole factor to no less than twice this side, with the upright size of the original."""
     with opened(data) as image:
         image.seek(min(frame, frame_count(image) - 1) if frame else image.tell())
         upright, size = _upright(image, "RGB")
-        shown = next(_flattened(upright, "RGB"))
-        fits = min(size) * side > max(size)
-        return ImageOps.contain(shown, (side, side), Image.Resampling.LANCZOS) if fits else shown.copy(), size
+        return next(_flattened(upright, "RGB")).reduce(max(1, max(upright.size) // (2 * side))), size
+
+
+def preview(data: bytes, side: int, frame: int = 0) -> tuple[Image.Image, tuple[int, int]]:
+    """As `in_colour`, but to fit a square of this side."""
+    shown, size = in_colour(data, side, frame)
+    fits = min(size) * side > max(size)
+    return ImageOps.contain(shown, (side, side), Image.Resampling.LANCZOS) if fits else shown, size
 
 
 def _views(image: Image.Image, frames: int) -> Iterator[Picture]:

@@ -18,6 +18,8 @@ from ndr_core.runtime import single_threaded
 
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
+# Is told the stage, the steps done and the steps in all.
+Progress = Callable[[str, int, int], None]
 
 # A process takes as long to start as this many items take to do.
 WORTH_A_PROCESS = 100
@@ -27,8 +29,9 @@ BATCH = 16
 class Pool(ExitStack):
     """A context manager. `folder` is for files that the processes share, and goes with the pool."""
 
-    def __init__(self, jobs: int | None, items: int) -> None:
+    def __init__(self, jobs: int | None, items: int, progress: Progress | None = None) -> None:
         super().__init__()
+        self.progress: Progress = progress or (lambda stage, done, total: None)
         self.jobs = max(1, min(jobs or usable_cores(), items // WORTH_A_PROCESS))
         self._maps = 0
         self.folder = Path(self.enter_context(tempfile.TemporaryDirectory(prefix="ndr-", ignore_cleanup_errors=True)))
@@ -37,8 +40,13 @@ class Pool(ExitStack):
             self._executor = ProcessPoolExecutor(self.jobs, multiprocessing.get_context("spawn"), _start_process)
             self.callback(self._executor.shutdown, cancel_futures=True)
 
-    def map(self, task: Callable[[_Item], _Result], items: Sequence[_Item]) -> Iterator[_Result]:
+    def map(self, task: Callable[[_Item], _Result], items: Sequence[_Item], stage: str = "") -> Iterator[_Result]:
         """The task is pickled once, so it may carry a model."""
+        for done, result in enumerate(self._results(task, items), 1):
+            self.progress(stage, done, len(items))
+            yield result
+
+    def _results(self, task: Callable[[_Item], _Result], items: Sequence[_Item]) -> Iterator[_Result]:
         if self.jobs == 1:
             yield from map(task, items)
             return
@@ -53,6 +61,7 @@ class Pool(ExitStack):
                     yield from running.popleft().result()
             while running:
                 yield from running.popleft().result()
+            path.unlink()
         except BrokenProcessPool as error:
             raise NdrError("a worker process died, perhaps for want of memory: try again with fewer jobs.") from error
 

@@ -23,6 +23,14 @@ def single_threaded() -> None:
     threadpool_limits(1)
 
 
+def prepared(matcher: Matcher) -> Matcher:
+    """For a command: one thread, and the kernels compiled once, before other processes need them."""
+    single_threaded()
+    if not is_compiled():
+        warm_up(matcher)
+    return matcher
+
+
 def is_compiled() -> bool:
     """Whether numba's cache holds the last kernel that `warm_up` compiles."""
     return any(Path(fit_field.stats.cache_path).glob(f"motion.fit_field_{BUILD}-*.nbc"))  # type: ignore[attr-defined]

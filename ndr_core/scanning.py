@@ -16,7 +16,7 @@ from ndr_core.matcher import DescribedWork, Matcher
 from ndr_core.matches import Match
 from ndr_core.model import Model
 from ndr_core.pool import Pool
-from ndr_core.runtime import is_compiled, single_threaded, warm_up
+from ndr_core.runtime import prepared
 from ndr_core.segments import Index, SavedIndex, Segment
 from ndr_core.texture import hash_codes
 
@@ -47,10 +47,7 @@ def scan(
     works: Sequence[Path], images: Sequence[Path], *, model: Path | None = None, jobs: int | None = None
 ) -> Iterator[Registered | Checked | Skipped]:
     """Yields one event for each work, then one for each image, in order."""
-    single_threaded()
-    matcher = Matcher(Model.load(model))
-    if not is_compiled():
-        warm_up(matcher)
+    matcher = prepared(Matcher(Model.load(model)))
     with Pool(jobs, 2 * len(works) + len(images)) as pool:
         with _Spool(pool.folder / "fingerprints", len(works)) as spool:
             for id, work in enumerate(pool.map(partial(_describe, matcher), works)):

@@ -1,1 +1,1 @@
-"""Measures methods on pictures."""
+"""Measures methods on a user's pictures. See docs/evaluating.md."""

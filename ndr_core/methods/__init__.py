@@ -1,1 +1,1 @@
-"""The methods that `ndr evaluate` measures."""
+"""Every method that `ndr evaluate` measures, behind the interface in interface.py. See docs/methods.md."""

@@ -1,7 +1,7 @@
-"""K-means."""
+"""K-means, and principal axes."""
 
 import numpy as np
-from scipy import sparse
+from scipy import linalg, sparse
 
 from ndr_core.arrays import Array, Floats
 
@@ -35,3 +35,14 @@ def assign(vectors: Floats, centroids: Floats, *, either_sign: bool = False) -> 
 def means(vectors: Floats, nearest: Array, signs: Floats, k: int) -> Floats:
     sums = sparse.coo_array((signs, (nearest, np.arange(len(vectors)))), (k, len(vectors))) @ vectors
     return np.asarray(sums / np.maximum(1, np.bincount(nearest, minlength=k))[:, None], np.float32)
+
+
+def principal_axes(samples: Floats, count: int) -> Floats:
+    """(count, d): the eigenvectors of the samples' covariance, strongest first."""
+    centred = samples - samples.mean(0)
+    # Few samples give the same axes far sooner by their products with one another.
+    few = count < len(centred) < centred.shape[1]
+    products = centred @ centred.T if few else centred.T @ centred
+    size = len(products)
+    vectors = linalg.eigh(products, subset_by_index=(size - count, size - 1), check_finite=False)[1][:, ::-1]
+    return np.asarray((np.linalg.qr(centred.T @ vectors)[0] if few else vectors).T, np.float32, order="C")

@@ -12,6 +12,9 @@ from ndr_core.arrays import Array, Bytes, Matrix
 from ndr_core.geometry import Box, mapped, scaling
 from ndr_core.texture import VIEWS
 
+# Edits fail on a picture with a shorter side than this.
+LEAST_SIDE = 48
+
 
 @dataclass(frozen=True)
 class Copy:
@@ -96,6 +99,13 @@ def crop(copy: Copy, rng: Generator) -> Copy:
     part = cut(copy, int(rng.integers(width - w + 1)), int(rng.integers(height - h + 1)), w, h)
     zoom = between(rng, 1, max(1, share**-0.5)) if rng.random() < 0.5 else 1
     return resized(part, w * zoom, h * zoom)
+
+
+def trim(copy: Copy, rng: Generator) -> Copy:
+    """The same 5 to 30% off the width and the height."""
+    (height, width), share = copy.grey.shape, rng.uniform(0.025, 0.15)
+    x, y = int(width * share), int(height * share)
+    return cut(copy, x, y, width - 2 * x, height - 2 * y)
 
 
 def flip(copy: Copy, rng: Generator) -> Copy:

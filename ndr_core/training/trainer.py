@@ -2,12 +2,11 @@
 
 import hashlib
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from itertools import product
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 from numpy.random import Generator
@@ -16,21 +15,16 @@ from ndr_core.errors import NdrError, UnreadablePicture
 from ndr_core.files import read_picture
 from ndr_core.judges import Judge
 from ndr_core.model import Model
-from ndr_core.pool import Pool
+from ndr_core.pool import Pool, Progress
 from ndr_core.runtime import single_threaded
 from ndr_core.segments import SavedIndex
 from ndr_core.training import cases, judging, vocabulary
 from ndr_core.training.cases import Case, Studio
+from ndr_core.training.edits import LEAST_SIDE
 from ndr_core.verification import STAGES
-
-Progress = Callable[[str, int, int], None]
-_Item = TypeVar("_Item")
-_Result = TypeVar("_Result")
 
 # Fewer photos cannot fill the codebook, and more add time and memory but little accuracy.
 LEAST_PHOTOS, MOST_PHOTOS = 50, 10_000
-# Edits fail on a picture with a shorter side than this.
-LEAST_SIDE = 48
 # One photo in this many is kept aside as scenery.
 SCENERY_EVERY = 25
 # Edited copies of each photo, and more for the share of photos that is most often mistaken for others.
@@ -39,33 +33,21 @@ SCREENING_COPIES = 2000
 
 
 def train(photos: Sequence[Path], *, seed: int = 0, jobs: int | None = None, progress: Progress | None = None) -> Model:
-    """Unreadable and tiny files are left out. `progress` is told the stage, the steps done and the steps in all."""
+    """Unreadable and tiny files are left out."""
     single_threaded()
     rng = np.random.default_rng(seed)
-    with Pool(jobs, len(photos) * COPIES) as pool:
-        steps = _Steps(pool, progress or (lambda stage, done, total: None))
-        chosen = _choose(steps, photos, rng)
+    with Pool(jobs, len(photos) * COPIES, progress) as pool:
+        chosen = _choose(pool, photos, rng)
         aside = max(4, len(chosen) // SCENERY_EVERY)
         backdrops = max(1, aside // 6)
         studio = Studio(photos=chosen[aside:], scenery=chosen[backdrops:aside], backdrops=chosen[:backdrops], seed=seed)
-        model = _fit_channels(steps, studio, rng)
-        return replace(model, judges=_fit_judges(steps, studio, model, rng))
+        model = _fit_channels(pool, studio, rng)
+        return replace(model, judges=_fit_judges(pool, studio, model, rng))
 
 
-@dataclass(frozen=True)
-class _Steps:
-    pool: Pool
-    progress: Progress
-
-    def each(self, stage: str, task: Callable[[_Item], _Result], items: Sequence[_Item]) -> Iterator[_Result]:
-        for done, result in enumerate(self.pool.map(task, items), 1):
-            self.progress(stage, done, len(items))
-            yield result
-
-
-def _choose(steps: _Steps, photos: Sequence[Path], rng: Generator) -> list[Path]:
+def _choose(pool: Pool, photos: Sequence[Path], rng: Generator) -> list[Path]:
     """Ordered by content, so that the files' names and places do not change the model."""
-    by_digest = dict(zip(steps.each("Reading photos", _digest, photos), photos, strict=True))
+    by_digest = dict(zip(pool.map(_digest, photos, "Reading photos"), photos, strict=True))
     usable = [path for digest, path in sorted(by_digest.items()) if digest]
     if len(usable) < LEAST_PHOTOS:
         raise NdrError(
@@ -81,24 +63,24 @@ def _digest(path: Path) -> bytes:
         return b""
 
 
-def _fit_channels(steps: _Steps, studio: Studio, rng: Generator) -> Model:
+def _fit_channels(pool: Pool, studio: Studio, rng: Generator) -> Model:
     photos = range(len(studio.photos))
-    samples = list(steps.each("Describing photos", partial(vocabulary.sample_photo, studio), photos))
+    samples = list(pool.map(partial(vocabulary.sample_photo, studio), photos, "Describing photos"))
     codebook = vocabulary.fit_codebook(samples, rng)
-    pairs = list(steps.each("Counting neighbouring words", partial(vocabulary.word_pairs, codebook), studio.photos))
+    pairs = list(pool.map(partial(vocabulary.word_pairs, codebook), studio.photos, "Counting neighbouring words"))
     texture = vocabulary.fit_texture_space(np.array([sample.histogram for sample in samples]), rng)
     return Model(codebook=codebook, context=vocabulary.fit_context(np.concatenate(pairs)), texture=texture, judges=())
 
 
-def _fit_judges(steps: _Steps, studio: Studio, model: Model, rng: Generator) -> tuple[Judge, ...]:
+def _fit_judges(pool: Pool, studio: Studio, model: Model, rng: Generator) -> tuple[Judge, ...]:
     photos = range(len(studio.photos))
 
     def registered(stage: str, *, plain: bool) -> SavedIndex:
-        works = steps.each(stage, partial(cases.register, studio, model, plain=plain), photos)
-        return SavedIndex(enumerate(works), steps.pool.folder / stage)
+        works = pool.map(partial(cases.register, studio, model, plain=plain), photos, stage)
+        return SavedIndex(enumerate(works), pool.folder / stage)
 
     finder = partial(cases.duplicates, model, registered("Registering photos", plain=True))
-    twins = list(steps.each("Finding duplicates", finder, [*studio.photos, *studio.scenery]))
+    twins = list(pool.map(finder, [*studio.photos, *studio.scenery], "Finding duplicates"))
     unlike = [path for path, found in zip(studio.scenery, twins[len(photos) :], strict=True) if not found]
     studio = replace(studio, scenery=unlike or studio.backdrops)
     watchlist = registered("Registering works", plain=False)
@@ -107,7 +89,7 @@ def _fit_judges(steps: _Steps, studio: Studio, model: Model, rng: Generator) -> 
         """A photo's duplicates are neither its copies nor innocent, so their cases are left out."""
         return [
             case
-            for heard in steps.each(stage, partial(cases.hear_copy, studio, model, watchlist), jobs)
+            for heard in pool.map(partial(cases.hear_copy, studio, model, watchlist), jobs, stage)
             for case in heard
             if case.work == case.photo or not (case.work in twins[case.photo] or case.photo in twins[case.work])
         ]
@@ -121,7 +103,7 @@ def _fit_judges(steps: _Steps, studio: Studio, model: Model, rng: Generator) -> 
     heard += hear("Hearing hard cases", model, list(product(hardest, range(COPIES, COPIES + HARD_COPIES))))
     judges = []
     for stage in range(STAGES):
-        steps.progress("Fitting judges", stage, STAGES)
-        judges.append(judging.final_judge(heard, stage, steps.pool.jobs, rng))
-    steps.progress("Fitting judges", STAGES, STAGES)
+        pool.progress("Fitting judges", stage, STAGES)
+        judges.append(judging.final_judge(heard, stage, pool.jobs, rng))
+    pool.progress("Fitting judges", STAGES, STAGES)
     return tuple(judges)

@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from ndr_core.errors import NdrError
-from workers import manifest
+from workers import manifest, sheets
 from workers.details import Details
 
 CLEAN = 'file,title,reference,tags\nété.jpg,"Un café, près de la fenêtre",007,"a, b"\nb.png,,,\n'
@@ -42,7 +42,7 @@ def test_a_manifest_reads_the_same_however_it_was_saved(data):
 
 
 @settings(derandomize=True, max_examples=60, deadline=None)
-@given(st.lists(st.text("ab ,;\t|\"'\né", max_size=12), min_size=1, max_size=4), st.sampled_from(manifest.SEPARATORS))
+@given(st.lists(st.text("ab ,;\t|\"'\né", max_size=12), min_size=1, max_size=4), st.sampled_from(sheets.SEPARATORS))
 def test_any_title_survives_any_separator(titles, separator):
     csv.writer(text := io.StringIO(), delimiter=separator).writerows([("file", "title"), *(("a", t) for t in titles)])
     read = entries(text.getvalue().encode("utf-8-sig"))

@@ -11,6 +11,7 @@ from workers.cli import (
     compare,
     crawl,
     demo,
+    evaluate,
     health,
     logins,
     scan,
@@ -56,7 +57,10 @@ class _Group(click.Group):
             raise
         except click.UsageError as error:
             command = (error.ctx or ctx).command_path
-            raise _Misuse(f"{printable(' '.join(error.format_message().split()))} See `{command} --help`.") from None
+            message = printable(" ".join(error.format_message().split()))
+            if message.startswith("Got unexpected extra"):
+                message += ". Put quotes around a path with spaces."
+            raise _Misuse(f"{message} See `{command} --help`.") from None
         except Exception as error:
             if (line := _explain(error)) is None:
                 raise
@@ -83,6 +87,7 @@ def main() -> None:
 for command in (
     scan.scan,
     compare.compare,
+    evaluate.evaluate,
     service.up,
     access.link,
     works.register,

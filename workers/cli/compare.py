@@ -34,14 +34,10 @@ def compare(work: Path, image: Path, output: Path | None, model: Path | None) ->
     from ndr_core import Matcher, Model
     from ndr_core.drawing import draw_explanation
     from ndr_core.explanation import explain
-    from ndr_core.runtime import is_compiled, single_threaded, warm_up
+    from ndr_core.runtime import prepared
 
     announce_compiling()
-    single_threaded()
-    matcher = Matcher(Model.load(model))
-    if not is_compiled():
-        warm_up(matcher)
-    explanation = explain(matcher, *pictures)
+    explanation = explain(prepared(Matcher(Model.load(model))), *pictures)
     click.echo(printable(f"{'Copy' if explanation.is_copy else 'Not a copy'}: {image} against the work {work}"))
     if match := explanation.closest:
         click.echo(f"Confidence: {match.score:.1%}")
@@ -56,6 +52,8 @@ def _read(path: Path) -> bytes:
     """The file's bytes, once they are known to decode, so that an error can name the file."""
     from ndr_core.pictures import decode
 
+    if path.is_dir():
+        raise NdrError(f"{path} is a folder: give one picture, or compare folders with `ndr scan`.")
     try:
         decode(data := read_picture(path))
     except UnreadablePicture as error:

@@ -5,7 +5,7 @@ import io
 import json
 import os
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, NoReturn, TextIO
@@ -17,7 +17,16 @@ from workers.text import printable
 if TYPE_CHECKING:
     from tqdm import tqdm
 
-__all__ = ["MATCH_COLUMNS", "announce_compiling", "match_row", "progress", "remark", "require_writable", "write"]
+__all__ = [
+    "MATCH_COLUMNS",
+    "announce_compiling",
+    "match_row",
+    "progress",
+    "remark",
+    "require_writable",
+    "staged_progress",
+    "write",
+]
 
 # A table shows the two ends of a longer cell. CSV and JSON are never cut.
 MAX_CELL = 100
@@ -44,6 +53,25 @@ def progress(description: str, total: int | None, unit: str) -> "tqdm[NoReturn]"
     return tqdm(desc=description, total=total, unit=f" {unit}", disable=None, leave=False)
 
 
+@contextmanager
+def staged_progress() -> Iterator[Callable[[str, int, int], None]]:
+    """Gives a function that shows a stage, its steps done and its steps in all. A stage with no name wipes the bar."""
+    current = "Starting"
+    with progress(current, None, "steps") as bar:
+
+        def show(stage: str, done: int, total: int) -> None:
+            nonlocal current
+            if stage != current or done < bar.n:
+                current = stage
+                bar.set_description_str(stage, refresh=False)
+                bar.reset(total)
+            bar.update(done - bar.n)
+            if not stage:
+                bar.clear()
+
+        yield show
+
+
 def require_writable(path: Path) -> None:
     """Fail now, rather than after the long work whose result goes there."""
     if not (path.exists() or (path.parent.is_dir() and os.access(path.parent, os.W_OK))):
@@ -53,7 +81,7 @@ def require_writable(path: Path) -> None:
 def _table_cell(value: object) -> str:
     if isinstance(value, Path) and value.is_relative_to(Path.cwd()):
         value = value.relative_to(Path.cwd())
-    cell = printable(f"{value:.2f}" if isinstance(value, float) else as_text(value))
+    cell = printable(f"{value:.3f}" if isinstance(value, float) else as_text(value))
     return cell if len(cell) <= MAX_CELL else f"{cell[: MAX_CELL // 2 - 3]}...{cell[-MAX_CELL // 2 :]}"
 
 

@@ -6,7 +6,7 @@ import click
 
 from workers.cli import options
 from workers.cli.inputs import pictures_in
-from workers.cli.output import progress, remark, require_writable
+from workers.cli.output import remark, require_writable, staged_progress
 
 
 @click.command()
@@ -28,17 +28,7 @@ def train(photos: tuple[Path, ...], output: Path, seed: int, jobs: int | None) -
 
     from ndr_core import training
 
-    current = "Starting"
-    with progress(current, None, "steps") as bar:
-
-        def show(stage: str, done: int, total: int) -> None:
-            nonlocal current
-            if stage != current:
-                current = stage
-                bar.set_description_str(stage, refresh=False)
-                bar.reset(total)
-            bar.update(done - bar.n)
-
+    with staged_progress() as show:
         model = training.train(files, seed=seed, jobs=jobs, progress=show)
     model.save(output)
     remark(f"Wrote the model {model.id}. To use it, set NDR_MODEL to {output.absolute()}")
