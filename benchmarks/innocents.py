@@ -1,6 +1,6 @@
 """False alerts on a crawl that holds no copy at all.
 
-    python benchmarks/innocents.py PHOTOS [--images 50000] [--works 1000] [--marks]
+    python -m benchmarks.innocents PHOTOS [--images 50000] [--works 1000] [--marks]
 
 The photos must hold no duplicates. Some become works, and the crawl is made from the others by the project's own
 edits. With --marks, a quarter of both carry a logo, watermark, frame, template or backdrop that others share, and

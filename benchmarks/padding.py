@@ -5,7 +5,6 @@ from functools import partial
 import cv2
 import numpy as np
 
-from benchmarks.sets import as_jpeg
 from ndr_core import Index, Segment
 from ndr_core.codebook import WORD_BITS
 from ndr_core.pool import Pool
@@ -29,7 +28,7 @@ def synthesised(photos, number):
         flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
         layers.append(cv2.warpAffine(grey, np.c_[linear, offset], (width, height), None, flags, cv2.BORDER_REFLECT))
     share = cv2.resize(rng.normal(0.5, 1.5, (4, 4)).astype(np.float32), (width, height)).clip(0, 1)
-    return as_jpeg(cv2.blendLinear(*layers, share, 1 - share))
+    return cv2.imencode(".jpg", cv2.blendLinear(*layers, share, 1 - share), [cv2.IMWRITE_JPEG_QUALITY, 85])[1].tobytes()
 
 
 def _as_work(matcher, photos, number):

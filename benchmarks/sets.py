@@ -1,26 +1,17 @@
 """The pictures that a benchmark runs on: a labelled set, or one that is made from any folder of photos."""
 
-import csv
 import time
 from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import mean
 
-import cv2
-import numpy as np
-
 from ndr_core import Index, Segment
-from ndr_core.files import find_pictures
-from ndr_core.training import recipes
-from ndr_core.training.cases import load
+from ndr_core.pool import Pool
+from workers import truth
+from workers.trials import trial_of
 
-HELP = (
-    "a folder with works/, crawl/ and truth.csv (columns image, work, suite, edit; work is empty for an innocent"
-    " image), or any folder of photos without duplicates, which the project's own edits turn into such a set"
-)
-# Of a set that is made from photos.
-MOST_WORKS, IMAGES_A_WORK = 1000, 4
+HELP = "a labelled set or a folder of photos, as `ndr evaluate` reads them"
 
 
 @dataclass(frozen=True)
@@ -50,48 +41,27 @@ class Labelled:
 
 
 def labelled(folder: Path) -> Labelled:
-    return _read(folder) if (folder / "truth.csv").exists() else _made(find_pictures([folder]))
+    with Pool(None, 10_000) as pool:
+        trial = trial_of(folder, None, [], pool, print)
+        works, images = sorted(trial.copies), sorted(trial.collection, key=str)
+        ids = {path: id for id, path in enumerate(images)}
+        return Labelled(
+            works=[path.read_bytes() for path in works],
+            images=[path.read_bytes() for path in images],
+            copies={
+                (ids[copy], id): label for id, work in enumerate(works) for copy, label in trial.copies[work].items()
+            },
+            unedited={ids[path] for path in _unedited(folder, trial)},
+        )
 
 
-def _read(folder):
-    works, images = (sorted((folder / name).iterdir()) for name in ("works", "crawl"))
-    work_ids, image_ids = ({path.name: id for id, path in enumerate(paths)} for paths in (works, images))
-    with (folder / "truth.csv").open(newline="", encoding="utf-8-sig") as file:
-        rows = list(csv.DictReader(file))
-    return Labelled(
-        works=[path.read_bytes() for path in works],
-        images=[path.read_bytes() for path in images],
-        copies={(image_ids[r["image"]], work_ids[r["work"]]): (r["suite"], r["edit"]) for r in rows if r["work"]},
-        unedited={image_ids[row["image"]] for row in rows if row["edit"] == "plain"},
-    )
-
-
-def _made(paths):
-    """A third of the photos become works. Half of the images are their copies, and a quarter are left unedited."""
-    rng = np.random.default_rng(0)
-    paths = [paths[i] for i in rng.permutation(len(paths))]
-    count = min(MOST_WORKS, len(paths) // 3)
-    if not count:
-        raise SystemExit("Give at least three photos.")
-    works, others = paths[:count], paths[count:]
-
-    def scenery(rng):
-        return recipes.original(load(recipes.pick(rng, others)))
-
-    images, copies, unedited = [], {}, set()
-    for image in range(IMAGES_A_WORK * count):
-        work = int(rng.integers(count)) if image % 2 else None
-        copy = scenery(rng) if work is None else recipes.original(load(works[work]))
-        if work is not None:
-            copies[image, work] = "edited", "mixed"
-        if image % 4 == 0:
-            unedited.add(image)
-        images.append(as_jpeg(copy.grey if image in unedited else recipes.edited(copy, rng, scenery).grey))
-    return Labelled([path.read_bytes() for path in works], images, copies, unedited)
-
-
-def as_jpeg(pixels):
-    return cv2.imencode(".jpg", pixels, [cv2.IMWRITE_JPEG_QUALITY, 85])[1].tobytes()
+def _unedited(folder, trial):
+    """In a labelled set, they are the images whose edit is called plain."""
+    if trial.origins:
+        return set(trial.collection) - trial.origins.keys()
+    rows = truth.LAYOUT.read(truth.parts_in(folder)["truth.csv"].read_bytes())
+    names = {row.cells["image"] for row in rows if row.cells.get("edit") == "plain"}
+    return {path for path in trial.collection if path.name in names}
 
 
 def timed(function, items):

@@ -2,6 +2,7 @@
 
 import random
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from statistics import median
 
@@ -37,19 +38,25 @@ def kind_of(folder: Path, pictures: Sequence[Path]) -> str:
 
 
 def trial_of(folder: Path, kind: str | None, distractors: Sequence[Path], pool: Pool, remark: Remark) -> Trial:
+    # Either folder may lie within the other. The inner one decides.
     pictures = find_pictures([folder])
+    pictures = _apart_from(distractors, pictures) or pictures
     match kind or kind_of(folder, pictures):
         case "labelled":
             trial = truth.read_set(folder)
         case "groups":
             trial = groups_trial(pictures, folder)
         case _:
-            distracting = {path.resolve() for path in distractors} if distractors else set()
-            photos = [path for path in pictures if path.resolve() not in distracting]
-            trial = staged_trial(_distinct(photos, pool, remark), pool)
-    trial = trial.among(distractors)
+            trial = staged_trial(_distinct(pictures, pool, remark), pool)
+    extra = _apart_from([*pictures, *trial.copies, *trial.collection], distractors)
+    trial = replace(trial, collection=[*trial.collection, *extra])
     given = [path for path in dict.fromkeys([*trial.copies, *trial.collection]) if path not in trial.origins]
     return trial.without(set(given) - set(readable(given, pool, remark))).shuffled()
+
+
+def _apart_from(taken: Sequence[Path], paths: Sequence[Path]) -> list[Path]:
+    real = {path.resolve() for path in taken} if paths else set()
+    return [path for path in paths if not real or path.resolve() not in real]
 
 
 def readable(paths: Sequence[Path], pool: Pool, remark: Remark) -> list[Path]:

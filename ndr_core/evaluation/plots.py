@@ -1,5 +1,6 @@
 """Draws a trial's plots, as SVG files."""
 
+import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from itertools import product
@@ -23,6 +24,8 @@ from ndr_core.methods.retrieval import Retrieval
 
 # The plot of iterations shows these, if no method that was asked for has a filter.
 FILTERED = ("sift-a", "sift-r")
+# More would make a page that nobody reads. The hardest are shown.
+MOST_EDITS = 100
 _STYLES: list[dict[str, Any]] = [
     {"marker": marker, "color": colormaps["tab10"](i)} for marker, i in product("os^D", range(10))
 ]
@@ -48,7 +51,8 @@ def draw_plots(lab: Lab, trial: Trial, results: Mapping[str, Result], folder: Pa
 @contextmanager
 def plot(path: Path, height: float = 4) -> Iterator[Axes]:
     """Axes in the project's style. What is labelled on them goes into a legend."""
-    with rc_context(_SETTINGS):
+    with rc_context(_SETTINGS), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph")  # The viewer draws the text, in fonts of its own.
         figure = Figure(figsize=(7.5, height), layout="constrained")
         axes = figure.subplots()
         axes.spines[["top", "right"]].set_visible(False)
@@ -61,13 +65,14 @@ def plot(path: Path, height: float = 4) -> Iterator[Axes]:
 def draw_recalls(recalls: Mapping[str, Mapping[str, float]], path: Path) -> Path:
     """Each method's recall by edit, with the hardest edits at the top."""
     edits = sorted(next(iter(recalls.values())), key=lambda edit: -sum(each[edit] for each in recalls.values()))
+    edits = edits[-MOST_EDITS:]
     with plot(path, max(3, 1 + 0.2 * len(edits))) as axes:
         # Methods that agree would hide one another.
         for (name, each), style, lift in zip(
             recalls.items(), _STYLES, np.linspace(0.2, -0.2, len(recalls)), strict=False
         ):
             axes.plot([100 * each[edit] for edit in edits], np.arange(len(edits)) + lift, ls="", label=name, **style)
-        axes.set_yticks(range(len(edits)), [repr(edit[:40])[1:-1] for edit in edits])
+        axes.set_yticks(range(len(edits)), ["".join(filter(str.isprintable, edit[:40])) for edit in edits])
         axes.set(xlim=(-3, 103), ylim=(-1, len(edits)), xlabel="Copies found (%)")
         axes.grid(axis="y", color="#e6e6e6")
     return path

@@ -31,11 +31,12 @@ def _alone(edit: edits.Edit, copy: Copy, rng: Generator, _: recipes.Scenery) -> 
     return edit(copy, rng)
 
 
+MIXED = Label("mixed", "mixed")
 _SUITES = {"shape": edits.SHAPES, "tone": edits.TONES, "overlay": overlays.OVERLAYS}
 EDITS: dict[Label, recipes.Setting] = {
     **{Label(suite, edit.__name__): partial(_alone, edit) for suite, members in _SUITES.items() for edit in members},
     **{Label("setting", setting.__name__): setting for setting in recipes.SETTINGS},
-    Label("mixed", "mixed"): recipes.edited,
+    MIXED: recipes.edited,
 }
 
 
@@ -51,7 +52,7 @@ def staged_trial(photos: Sequence[Path], pool: Pool) -> Trial:
         for side, group in enumerate((works, others))
         for turn, (label, _) in enumerate(product(EDITS, range(min(REPEATS, len(works)))))
     ]
-    made = list(pool.map(partial(_make, others), list(enumerate(jobs)), "Editing photos"))
+    made = list(pool.map(partial(make_copy, others), list(enumerate(jobs)), "Editing photos"))
     copies: dict[Path, dict[Path, Label]] = {work: {} for work in works}
     for path, photo, label in jobs:
         copies.get(photo, {})[path] = label
@@ -59,7 +60,7 @@ def staged_trial(photos: Sequence[Path], pool: Pool) -> Trial:
     return Trial(copies=copies, collection=made + others, detection=True, origins=origins)
 
 
-def _make(others: Sequence[Path], job: tuple[int, tuple[Path, Path, Label]]) -> Path:
+def make_copy(others: Sequence[Path], job: tuple[int, tuple[Path, Path, Label]]) -> Path:
     """The edits work in grey, so each is applied to every channel with the same random numbers."""
     seed, (path, photo, label) = job
     read = cache(_channels)

@@ -28,13 +28,6 @@ class Trial:
         wanted = {copy for copies in self.copies.values() for copy in copies}
         return [path for path in self.collection if path not in wanted]
 
-    def among(self, distractors: Sequence[Path]) -> "Trial":
-        """With further pictures in the collection. One that is already in the trial is no distractor."""
-        own = {path.resolve() for path in (*self.copies, *self.collection)}
-        return replace(
-            self, collection=[*self.collection, *(path for path in distractors if path.resolve() not in own)]
-        )
-
     def without(self, paths: Collection[Path]) -> "Trial":
         copies = {
             query: {copy: label for copy, label in labels.items() if copy not in paths}

@@ -5,9 +5,9 @@ from collections.abc import Callable
 import numpy as np
 
 from ndr_core import context
-from ndr_core.arrays import Array, Ints
+from ndr_core.arrays import Array, Floats, Ints
 from ndr_core.methods.local_features import REACH
-from ndr_core.methods.relations import NATS, Relations, neighbours_of
+from ndr_core.methods.relations import NATS, Relations, closeness_of
 from ndr_core.methods.vocabulary import Bag
 
 # The paper's sigma, in pixels, and its xi.
@@ -18,48 +18,31 @@ Filter = Callable[[Bag, Relations, int], Ints]  # The number is the most iterati
 
 def gaussian(bag: Bag, relations: Relations, iterations: int) -> Ints:
     """Eq. 4, without its constant factor, which changes no choice."""
-    return _printed(bag, relations, iterations, lambda d: np.exp(-(d**2) / (2 * SIGMA**2)), NATS)
+    graph = closeness_of(bag.points, lambda distances: np.exp(-(distances**2) / (2 * SIGMA**2)))
+    return printed(bag, graph, relations.table, NATS, iterations)
 
 
 def anisotropic(bag: Bag, relations: Relations, iterations: int) -> Ints:
-    """Eq. 5 to 7. Two features may lie at one place, so a distance is at least a pixel."""
-    support = context.conducted(_scaled(relations), FUSION_RATE)
-    return _printed(bag, relations, iterations, lambda d: 1 / np.maximum(1, d), support)
+    """Eq. 5 to 7."""
+    support = context.conducted(relations.scale, FUSION_RATE)
+    return printed(bag, closeness_of(bag.points), relations.table, support, iterations)
 
 
 def median(bag: Bag, relations: Relations, iterations: int) -> Ints:
     """Eq. 8."""
-    return _printed(bag, relations, iterations, np.ones_like, NATS**2, median=True)
+    return printed(bag, closeness_of(bag.points, np.ones_like), relations.table, NATS**2, iterations, median=True)
 
 
-def repaired(bag: Bag, relations: Relations, iterations: int) -> Ints:
+def repaired(bag: Bag, relations: Relations, iterations: int, fidelity: float = context.FIDELITY) -> Ints:
     """The matcher's denoiser, on this vocabulary."""
     words, graph = bag.words[:, : context.CANDIDATES].copy(), context.context_graph(bag.points)
-    support = context.conducted(_scaled(relations), context.FUSION_RATE)
-    return context.choose_words(
-        words, bag.excess, context.FIDELITY, *graph, relations.table, support, False, iterations
-    )
+    support = context.conducted(relations.scale, context.FUSION_RATE)
+    return context.choose_words(words, bag.excess, fidelity, *graph, relations.table, support, False, iterations)
 
 
-def _scaled(relations: Relations) -> Array:
-    """Eq. 6 presumes a relatedness from 0 to 1."""
-    return np.minimum(1, NATS / relations.full)
-
-
-def _printed(
-    bag: Bag,
-    relations: Relations,
-    iterations: int,
-    by_distance: Callable[[Array], Array],
-    support: Array,
-    *,
-    median: bool = False,
+def printed(
+    bag: Bag, graph: tuple[Ints, Floats], table: Array, support: Array, iterations: int, *, median: bool = False
 ) -> Ints:
-    """Algorithm 1, for a filter that is a function of distance times one of relatedness."""
-    neighbours, distances = neighbours_of(bag.points)
-    closeness = by_distance(distances) * (neighbours >= 0)
-    closeness /= closeness.sum(1, keepdims=True) + np.float32(1e-30)
+    """Algorithm 1 with no price on a poor fit, for a filter that is a function of distance times one of relatedness."""
     support = (support / support.max()).astype(np.float32)
-    return context.choose_words(
-        bag.words, bag.excess, 0.0, neighbours, closeness, relations.table, support, median, iterations
-    )
+    return context.choose_words(bag.words, bag.excess, 0.0, *graph, table, support, median, iterations)

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import cv2
 import numpy as np
+from PIL import Image
 
 from ndr_core.arrays import Array, Bits, Bytes, Floats
 from ndr_core.files import read_picture
@@ -35,7 +36,7 @@ class GlobalFeature:
 
     def of_grey(self, grey: Bytes) -> Floats:
         size = (LONG_SIDE, SHORT_SIDE) if grey.shape[1] >= grey.shape[0] else (SHORT_SIDE, LONG_SIDE)
-        return self.of_pixels(cv2.resize(grey, size, interpolation=cv2.INTER_AREA).astype(np.float32))
+        return self.of_pixels(np.asarray(Image.fromarray(grey).resize(size, Image.Resampling.BILINEAR), np.float32))
 
     def of_file(self, path: Path) -> Floats:
         return self.of_grey(decode(read_picture(path)).grey)

@@ -1,5 +1,6 @@
 """The context table of a vocabulary: Eq. 1, for words that lie within the paper's radius of one another."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
@@ -17,8 +18,8 @@ from ndr_core.training.relatedness import full_relatedness, mutual_information, 
 # Information is kept in a byte, at this many steps to a nat.
 STEPS = 16
 NATS = np.arange(256) / STEPS
-# Fewer than one feature in ten thousand has more neighbours.
-MOST_NEIGHBOURS = 32
+# No feature of the training photos has more neighbours.
+MOST_NEIGHBOURS = 48
 # Of each word, for synonym expansion.
 SYNONYMS = 5
 
@@ -52,13 +53,23 @@ class Relations:
         return sparse.csr_array((shares, (word[best], partner[best])), pairs.shape)
 
     @cached_property
-    def full(self) -> float:
-        """The information that counts as a relatedness of 1."""
-        return full_relatedness(NATS[self.steps])
+    def scale(self) -> Array:
+        """The relatedness, from 0 to 1, that each number of steps stands for."""
+        return np.minimum(1, NATS / full_relatedness(NATS[self.steps]))
 
 
-def neighbours_of(points: Floats) -> tuple[Ints, Floats]:
-    return neighbourhoods(points, np.full(len(points), REACH, np.float32), MOST_NEIGHBOURS)
+def _inverse(distances: Floats) -> Array:
+    """Eq. 5. Two features may lie at one place, so a distance is at least a pixel."""
+    return 1 / np.maximum(np.float32(1), distances)
+
+
+def closeness_of(points: Floats, by_distance: Callable[[Floats], Floats] = _inverse) -> tuple[Ints, Floats]:
+    """The context graph: each point's neighbours, padded with -1, and their weights, scaled to sum to 1."""
+    neighbours, distances = neighbourhoods(points, np.full(len(points), REACH, np.float32), MOST_NEIGHBOURS)
+    most = int(np.count_nonzero(neighbours.max(0, initial=-1) >= 0))
+    neighbours = neighbours[:, :most].copy()
+    closeness = by_distance(distances[:, :most]) * (neighbours >= 0)
+    return neighbours, closeness / (closeness.sum(1, keepdims=True) + np.float32(1e-30))
 
 
 def relations_of(lab: Lab, feature: Feature) -> Relations:
@@ -72,7 +83,7 @@ def relations_of(lab: Lab, feature: Feature) -> Relations:
 
 def _pairs(feature: Feature, vocabulary: Vocabulary, path: Path) -> Array:
     bag = vocabulary.bag(feature, path)
-    return neighbouring_pairs(bag.words[:, 0], neighbours_of(bag.points)[0], len(vocabulary))
+    return neighbouring_pairs(bag.words[:, 0], closeness_of(bag.points)[0], len(vocabulary))
 
 
 def as_relations(word: Ints, partner: Ints, information: Array, size: int) -> Relations:

@@ -27,12 +27,13 @@ class InvertedFile:
     owners: Array
     points: Floats
     signatures: Bits
+    weights: Floats
     relations: Callable[[], Relations]
 
     @classmethod
     def of(cls, bags: Iterable[Bag], size: int, relations: Callable[[], Relations]) -> "InvertedFile":
-        rows = [(bag.points, bag.words[:, 0].copy(), bag.signatures[:, 0].copy()) for bag in bags]
-        points, words, signatures = map(np.concatenate, zip(*rows, strict=True))
+        rows = [(bag.points, bag.words[:, 0].copy(), bag.signatures[:, 0].copy(), bag.weights) for bag in bags]
+        points, words, signatures, weights = map(np.concatenate, zip(*rows, strict=True))
         owners = np.repeat(np.arange(len(rows), dtype=np.int32), [len(row[0]) for row in rows])
         order = np.argsort(words, kind="stable")
         return cls(
@@ -41,6 +42,7 @@ class InvertedFile:
             owners=owners[order],
             points=points[order],
             signatures=signatures[order],
+            weights=weights[order].astype(np.float32),
             relations=relations,
         )
 
@@ -48,7 +50,7 @@ class InvertedFile:
     def counts(self) -> sparse.csr_array:
         """(words, pictures): each word's frequency in each picture."""
         shape = len(self.starts) - 1, self.pictures
-        counts = sparse.csr_array((np.ones(len(self.owners), np.float32), self.owners, self.starts), shape, copy=True)
+        counts = sparse.csr_array((self.weights, self.owners, self.starts), shape, copy=True)
         counts.sum_duplicates()
         return counts
 
@@ -73,6 +75,7 @@ class Retrieval:
     scoring: Scoring
     filter: Filter | None = None
     iterations: int = ITERATIONS
+    weighing: Callable[[Bag, Relations], Array] | None = None
 
     def index(self, lab: Lab, collection: Sequence[Path]) -> Search:
         relations = partial(relations_of, lab, self.feature)
@@ -88,6 +91,7 @@ class Retrieval:
 
     def bags(self, lab: Lab, paths: Sequence[Path]) -> Iterator[Bag]:
         describe = partial(vocabulary_of(lab, self.feature).bag, self.feature)
-        relations = relations_of(lab, self.feature) if self.filter else None
         for bag in lab.described(self.feature.name, describe, paths):
-            yield bag.choosing(self.filter(bag, relations, self.iterations)) if self.filter and relations else bag
+            if self.filter:
+                bag = bag.choosing(self.filter(bag, relations_of(lab, self.feature), self.iterations))
+            yield bag._replace(weights=self.weighing(bag, relations_of(lab, self.feature))) if self.weighing else bag

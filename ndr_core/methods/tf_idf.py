@@ -20,12 +20,9 @@ def frequencies_in(file: InvertedFile, words: Array, weights: Array | None = Non
 
 
 def plain(file: InvertedFile, query: Bag) -> Array:
-    return cosine(file, frequencies_in(file, query.words[:, 0]))
+    return cosine(file, frequencies_in(file, query.words[:, 0], query.weights))
 
 
-def with_nearest_words(file: InvertedFile, query: Bag) -> Array:
-    """Each of the candidates that a filter would choose among counts, by how well it fits."""
-    return cosine(file, frequencies_in(file, query.words, 1 / (1 + query.excess) ** SHARPNESS))
-
-
-SHARPNESS = 4
+def with_nearest_words(sharpness: float, file: InvertedFile, query: Bag) -> Array:
+    """Each candidate that a filter would choose among counts, less by this power of its squared distance."""
+    return cosine(file, frequencies_in(file, query.words, (1 + query.excess) ** -sharpness))

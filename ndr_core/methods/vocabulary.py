@@ -31,12 +31,15 @@ class Bag(NamedTuple):
     words: Array
     excess: Floats  # The squared distance over the nearest word's, less 1.
     signatures: Bits  # On which side of the word the feature lies, along each axis.
+    weights: Array  # (n,): how much each feature counts in its word's frequency
 
     def choosing(self, chosen: Ints) -> "Bag":
         order = np.arange(CANDIDATES) - (np.arange(CANDIDATES) <= chosen[:, None])
         order[:, 0] = chosen
         order += CANDIDATES * np.arange(len(order))[:, None]
-        return Bag(self.points, self.words.take(order), self.excess.take(order), self.signatures.take(order))
+        return self._replace(
+            words=self.words.take(order), excess=self.excess.take(order), signatures=self.signatures.take(order)
+        )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -56,7 +59,7 @@ class Vocabulary:
 
     def bag(self, feature: Feature, path: Path) -> Bag:
         features = feature.extract(path)
-        return Bag(features.points, *self.nearest(features.descriptors))
+        return Bag(features.points, *self.nearest(features.descriptors), np.ones(len(features.points), np.float32))
 
     def nearest(self, descriptors: Floats) -> tuple[Array, Floats, Bits]:
         vectors = (descriptors - self.mean) @ self.axes

@@ -56,7 +56,8 @@ def evaluate(
     \b
     Retrieval methods, the default for near-duplicates:
       sift, cm                         each also with -g, -a, -m (the Gaussian, anisotropic and median
-                                       filters), -r (the repaired denoiser) or -soft (its control)
+                                       filters), -r (the repaired denoiser), -soft (extra nearest
+                                       words) or -w (words weighed by their context)
       he, wgc, ewgc, syn, dt           each also with -a
     Detection methods, the default otherwise:
       g-hc, t-hc, qoss, qoss-r (repaired), default (the matcher)
