@@ -25,7 +25,8 @@ Input = TypeVar("Input")
 Output = TypeVar("Output")
 
 # No job is started later than this, and the rest are given back. So slow pictures or a large shard delay no other lane.
-SLICE_SECONDS = 0.35
+# It is long enough for a full batch of web images, since giving jobs back costs as much as queueing them.
+SLICE_SECONDS = 0.5
 
 
 class Batch:

@@ -38,7 +38,7 @@ from workers.store.schema.matching import Kept
 log = logging.getLogger(__name__)
 
 # How often each source is looked at. Workers build for themselves what has come since.
-WATCHLIST_SECONDS, GROWING_SHARD_SECONDS, FULL_SHARD_SECONDS = 0.5, 2, 10
+WATCHLIST_SECONDS, GROWING_SHARD_SECONDS, FULL_SHARD_SECONDS = 0.5, 5, 10
 # Larger merges run in the background, one at a time, while new entries keep being copied.
 BRIEF_BYTES = 256 << 20
 # A merge holds its features in memory: about 1 GB at these sizes, which are 150,000 works or 350,000 images.

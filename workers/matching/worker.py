@@ -6,6 +6,7 @@ is the sweep's job, which also counts the attempts.
 """
 
 import faulthandler
+import gc
 import logging
 import os
 import signal
@@ -99,6 +100,7 @@ def _serve(settings: Settings, matcher: Matcher, succession: Succession, stop: t
             warm_up(matcher)
             succession.await_turn(engine, stop)
             persist(runner.load_watchlist, stop, NotReady)
+        gc.freeze()  # Or each full collection would walk all that numba and Celery have loaded.
         _consume(settings, app, engine, runner, stop)
 
 
