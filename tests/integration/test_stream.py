@@ -142,3 +142,17 @@ def test_after_a_restore_the_bridge_reads_again_what_the_database_lacks(stream, 
     with stream.bridge() as bridge:
         stream.pump(bridge, ["since", "while it was down"])
     assert stream.lag() == 0
+
+
+def test_the_marker_that_ends_a_crawlers_transaction_is_not_left_to_read(stream):
+    if stream.kafka.api_version:
+        pytest.skip("transactions need a real Kafka")
+    with closing(KafkaProducer(**stream.kafka.options(), transactional_id="crawler")) as producer:
+        producer.init_transactions()
+        producer.begin_transaction()
+        confirm([producer.send(stream.settings.crawl_topic, stream.message("a"))])
+        with stream.bridge() as bridge:
+            stream.pump(bridge, ["a"])
+            producer.commit_transaction()
+            eventually(stream.lag)
+            eventually(lambda: bridge.step() or stream.lag() == 0)

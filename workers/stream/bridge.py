@@ -41,7 +41,7 @@ class Bridge:
     def __init__(self, settings: Settings, engine: Engine, consumer: KafkaConsumer, producer: KafkaProducer) -> None:
         self._settings, self._engine, self._consumer, self._producer = settings, engine, consumer, producer
         self._blobs = BlobStore(settings.blobs)
-        self._uncommitted = False
+        self._committed: dict[int, int] = {}
         self._known: set[TopicPartition] = set()
         consumer.subscribe([settings.crawl_topic])
 
@@ -50,15 +50,19 @@ class Bridge:
         self._apply_backpressure()
         polled = self._consumer.poll(POLL_MS, max_records=POLL_RECORDS)
         rewound = self._rewind_new_partitions(polled)
-        if polled := {partition: batch for partition, batch in polled.items() if partition not in rewound}:
-            self._store([record for batch in polled.values() for record in batch])
-            self._save_offsets({key.partition: batch[-1].offset + 1 for key, batch in polled.items()})
-            self._uncommitted = True
-        if self._uncommitted:
+        self._store([record for partition, batch in polled.items() if partition not in rewound for record in batch])
+        self._commit()
+
+    def _commit(self) -> None:
+        """A position also moves without a message, past the marker that ends a producer's transaction."""
+        positions = {each.partition: self._consumer.position(each, timeout_ms=0) for each in self._known}
+        reached = {partition: offset for partition, offset in positions.items() if offset is not None}
+        if reached and reached != self._committed:
+            self._save_offsets(reached)
             # After a rebalance, the partition's next reader replays what could not be committed.
             with suppress(CommitFailedError, RebalanceInProgressError):
                 self._consumer.commit(timeout_ms=REQUEST_MS)
-                self._uncommitted = False
+                self._committed = reached
 
     def _rewind_new_partitions(self, polled: Collection[TopicPartition]) -> set[TopicPartition]:
         """Go back to where the database stands, if Kafka's offsets are ahead of it: it has been restored."""
@@ -73,7 +77,6 @@ class Bridge:
                     log.warning("The database is %s behind in partition %s: reading again.", behind, each.partition)
                     self._consumer.seek(each, offset - behind)
                     rewound.add(each)
-                    self._uncommitted = True
             if first := {each.partition: offset for each, offset in committed.items() if each.partition not in saved}:
                 self._save_offsets(first)
         self._known = assigned
