@@ -1,4 +1,5 @@
 import pytest
+from alembic import command
 from alembic.script import ScriptDirectory
 
 from ndr_core.errors import NdrError
@@ -27,6 +28,9 @@ def test_the_migrations_give_the_declared_schema(engine, new_database):
     with new_database() as declared:
         metadata.create_all(declared)
         assert catalog(engine) == catalog(declared)
+    with engine.connect() as connection:
+        (config := alembic_config()).attributes["connection"] = connection
+        command.check(config)  # Or the draft of the next revision would hold changes that nobody made.
     assert ScriptDirectory.from_config(alembic_config()).get_heads() == [REVISION]
 
 

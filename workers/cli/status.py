@@ -17,7 +17,7 @@ def _and(number: int, noun: str) -> str:
     return f" and {counted(number, noun)}" if number else ""
 
 
-def _lines(state: dict[str, Any]) -> dict[str, str]:
+def _lines(state: dict[str, Any], launched: bool) -> dict[str, str]:
     roles = ", ".join(counted(count, role) for role, count in state["running"].items() if count)
     pending = counted(state["pending"], "job") + _and(state["pending_fetches"], "URL")
     pending += f", held up by: {state['problem']}" if state["problem"] else ""
@@ -30,7 +30,7 @@ def _lines(state: dict[str, Any]) -> dict[str, str]:
     images = f"{state['images']:,} distinct, {counted(state['sightings'], 'sighting')}"
     reindexing = f", re-indexing: up to {counted(state['reindexing'], 'picture')} to go" if state["reindexing"] else ""
     return {
-        "Running": roles or "nothing: start `ndr up`",
+        "Running": roles or ("nothing yet: `ndr up` is starting" if launched else "nothing: start `ndr up`"),
         "Works": f"{state['works']:,} watched, {state['unprotected_works']:,} that cannot be protected",
         "Images": f"{images}, {state['unreadable_images']:,} unreadable",
         "Alerts": f"{state['alerts']:,}",
@@ -56,7 +56,7 @@ def status(wait: bool, output_format: str) -> None:
     from workers.store import fetches, ledger, presence, reindexing, reports
     from workers.store.database import open_database
     from workers.stream.clients import unread
-    from workers.system.instance import with_kafka
+    from workers.system.instance import find, with_kafka
 
     settings = load_settings()
     with open_database(settings) as engine:
@@ -79,7 +79,7 @@ def status(wait: bool, output_format: str) -> None:
     if output_format == "json":
         click.echo(json.dumps(state, indent=2))
     else:
-        for label, line in _lines(state).items():
+        for label, line in _lines(state, launched=find(settings) is not None).items():
             click.echo(f"{label:<10}{printable(line)}")
 
 

@@ -83,7 +83,7 @@ owners = sa.Table(
     moment("created_at"),
     required("contact", JSONB, "'{}'"),
     # For NOTIFY. Any login can listen on any channel that it can name.
-    required("channel", sa.Text, "'ndr_alerts_' || md5(CAST(gen_random_uuid() AS text))"),
+    required("channel", sa.Text, "('ndr_alerts_'::text || md5((gen_random_uuid())::text))"),
 )
 
 works = sa.Table(
