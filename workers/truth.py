@@ -1,5 +1,6 @@
 """A labelled set on disk: works/, crawl/, and truth.csv, which says which images are copies of which works."""
 
+import unicodedata
 from collections.abc import Callable
 from pathlib import Path
 
@@ -40,10 +41,15 @@ def read_set(folder: Path) -> Trial:
                     raise NdrError(f"Line {row.line}: {row.problem}")
                 image = image_of(row)
                 if "work" in row.cells:
-                    copies[work_of(row)][image] = Label(row.cells.get("suite", "all"), row.cells.get("edit", "all"))
+                    copies[work_of(row)][image] = Label(_keyword(row, "suite"), _keyword(row, "edit"))
         except NdrError as error:
             raise NdrError(f"{parts['truth.csv']}: {error}") from None
     return Trial(copies=copies, collection=images, detection=True)
+
+
+def _keyword(row: Row, column: str) -> str:
+    """However it is typed, a suite or an edit is one line of the figures."""
+    return unicodedata.normalize("NFKC", row.cells.get(column, "all")).casefold().rstrip(".")
 
 
 def _locator(paths: list[Path], folder: Path, column: str) -> Callable[[Row], Path]:
