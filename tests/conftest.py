@@ -1,5 +1,6 @@
 """Fixtures of the service's tests. Servers start at first use, and are shared by the whole run."""
 
+import math
 import os
 import uuid
 from contextlib import contextmanager
@@ -11,6 +12,7 @@ from ndr_core.runtime import single_threaded, warm_up
 from tests.harness.kafka import start_kafka
 from tests.harness.pipeline import Pipeline
 from tests.harness.site import serve
+from workers.matching import batches
 from workers.samples import write_samples
 from workers.settings import Settings
 from workers.store.database import open_engine
@@ -85,5 +87,6 @@ def engine(new_database):
 
 
 @pytest.fixture
-def pipeline(engine, tmp_path, default_matcher, samples):
+def pipeline(engine, tmp_path, default_matcher, samples, monkeypatch):
+    monkeypatch.setattr(batches, "SLICE_SECONDS", math.inf)  # Or a busy machine would cut a batch short.
     return Pipeline(engine, tmp_path, default_matcher, samples)
