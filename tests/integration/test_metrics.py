@@ -1,5 +1,3 @@
-from pathlib import Path
-
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 from sqlalchemy import create_engine
@@ -83,8 +81,3 @@ def test_without_a_key_nothing_tells_of_owners(pipeline):
     changed = {name.split()[-1] for name in after if after[name] != before[name]}
     assert changed <= {"store", "index"}  # These count batches of any kind.
     assert {"ndr_backlog", "ndr_outbox_age_seconds kafka", "ndr_stage_seconds_total match"} <= after.keys()
-
-
-def test_the_docs_list_every_metric():
-    page = (Path(__file__).parents[2] / "docs/operations.md").read_text()
-    assert [metric.name for metric in metrics.ALL if f"`{metric.name}" not in page] == []

@@ -5,13 +5,14 @@ import os
 import secrets
 import shutil
 import time
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import TypeVar
 
+from workers.chunks import sliced
 from workers.descriptors import sync
 
 # A file system commits concurrent fsyncs together, so a batch waits for the disk a few times, not once a file.
@@ -51,8 +52,8 @@ class Folder:
         # Blobs found in place count too: whoever wrote them may have died before their folder was on disk.
         folders = {self._prefix + os.path.dirname(key) for key in blobs if key in missing or key not in durable}
         files = [(self._prefix + key, data) for key, data in missing.items()]
-        for start in range(0, len(files), OPEN_FILES):
-            _write(files[start : start + OPEN_FILES])
+        for some in sliced(files, OPEN_FILES):
+            _write(some)
         for folder in folders:  # The first commits the journal for all.
             sync(folder)
         if folders:
@@ -104,7 +105,7 @@ def _together(action: Callable[[Item], None], items: list[Item]) -> None:
             list(pool.map(work, range(min(WRITERS, len(items)))))
 
 
-def _write(files: list[tuple[str, bytes]]) -> None:
+def _write(files: Sequence[tuple[str, bytes]]) -> None:
     """Only the wait for the disk is left to threads: taking turns at the quick steps would cost more than those do."""
     drafts: dict[str, str] = {}
     try:

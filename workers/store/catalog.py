@@ -43,9 +43,9 @@ class Work:
         return self.title or self.name
 
 
-_FAILED = "FROM jobs WHERE jobs.state = 'failed' AND kind IN ('describe', 'search')"
+_FAILED = "FROM jobs WHERE subject = w.id AND jobs.state = 'failed' AND kind IN ('describe', 'search')"
 _STATE = f"""
-    CASE WHEN w.state <> 'removed' AND w.id IN (SELECT subject {_FAILED}) THEN 'failed'
+    CASE WHEN w.state <> 'removed' AND EXISTS (SELECT {_FAILED}) THEN 'failed'
          WHEN w.state = 'active' AND w.paused THEN 'paused' ELSE w.state END
 """
 _OWNED = "(CAST(:owner AS bigint) IS NULL OR w.owner_id = :owner)"
@@ -56,7 +56,7 @@ def _read(connection: Connection, rest: str, **values: Any) -> list[Work]:
     sql = f"""
         SELECT w.id AS number, w.uuid AS id, w.owner_id, o.name AS owner, w.name, w.title, w.reference, w.tags,
                w.sha256, w.width, w.height, {_STATE} AS state, w.paused, w.problem, twin.uuid AS duplicate_of,
-               twin.name AS duplicate_name, (SELECT min(problem) {_FAILED} AND subject = w.id) AS failure,
+               twin.name AS duplicate_name, (SELECT min(problem) {_FAILED}) AS failure,
                w.source, w.registered_at, {", ".join(f"c.{name}" for name in COUNTED)}
         FROM (SELECT * FROM works w WHERE {_OWNED} AND {rest}) AS w JOIN owners o ON o.id = w.owner_id
         LEFT JOIN works twin ON twin.id = w.duplicate_of LEFT JOIN work_counts c ON c.work_id = w.id

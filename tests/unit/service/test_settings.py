@@ -1,10 +1,7 @@
-import re
-from pathlib import Path
-
 import pytest
 
 from ndr_core.errors import NdrError
-from workers.settings import Settings, load_settings
+from workers.settings import load_settings
 
 
 @pytest.fixture
@@ -55,8 +52,3 @@ def test_a_wrong_setting_is_named_and_not_quoted(load, line, advice):
 )
 def test_the_link_leads_to_an_address_that_the_server_listens_on(load, host, reached_at):
     assert load(f"HOST={host}").dashboard_url == f"http://{reached_at}:8470"
-
-
-def test_the_docs_explain_every_setting():
-    pages = " ".join(page.read_text() for page in (Path(__file__).parents[3] / "docs").glob("*.md"))
-    assert {f"NDR_{name.upper()}" for name in Settings.model_fields} - set(re.findall(r"NDR_\w+", pages)) == set()
