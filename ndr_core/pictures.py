@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
-from PIL import ExifTags, Image, ImageOps, ImageStat
+from PIL import ExifTags, Image, ImageStat
 
 from ndr_core.arrays import Bytes
 from ndr_core.errors import UnreadablePicture
@@ -69,8 +69,7 @@ def in_colour(data: bytes, side: int, frame: int = 0) -> tuple[Image.Image, tupl
 def preview(data: bytes, side: int, frame: int = 0) -> tuple[Image.Image, tuple[int, int]]:
     """As `in_colour`, but to fit a square of this side."""
     shown, size = in_colour(data, side, frame)
-    fits = min(size) * side > max(size)
-    return ImageOps.contain(shown, (side, side), Image.Resampling.LANCZOS) if fits else shown, size
+    return shown.resize([max(1, round(each * side / max(size))) for each in size], Image.Resampling.LANCZOS), size
 
 
 def _views(image: Image.Image, frames: int) -> Iterator[Picture]:
