@@ -26,6 +26,9 @@ LEAST_SUBSTANCE = 4
 # In all but one training copy in 1,400, this much of one picture lies within the other. Two pictures that only
 # meet at a corner show the same floor or wall.
 LEAST_CONTAINED = 0.5
+# With less than this within, 3 of 10 narrow verdicts on training photos are wrong, against 4 in 100 otherwise. So such
+# a case loses this much of its log-odds, which costs one training copy in 2,000.
+WELL_CONTAINED, PARTIAL_DOUBT = 0.75, 2.0
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -65,9 +68,12 @@ def verify(proposal: Proposal, alignment: Alignment, judges: Sequence[Judge]) ->
     for stage, (evidence, comparison) in enumerate(hearings(proposal, alignment)):
         log_odds, (low, high) = judges[stage].log_odds(evidence), BOUNDS[stage]
         substance = max(substance, telling_blocks(comparison.blocks))
+        contained = max(alignment.work_share, alignment.image_share)
+        if log_odds > 0 and contained < WELL_CONTAINED:
+            log_odds = max(0, log_odds - PARTIAL_DOUBT)
         if log_odds > 0 and (
             substance < LEAST_SUBSTANCE
-            or max(alignment.work_share, alignment.image_share) < LEAST_CONTAINED
+            or contained < LEAST_CONTAINED
             or (stage and is_smooth_and_differs(evidence.tables[-1]))
         ):
             log_odds = 0

@@ -43,6 +43,8 @@ UNMARKED, NEXT_FRAME_EVERY = 0.25, 13
 PLAIN_GROUND = 0.12
 # One photo in this many is a print on a wall, whose work and copies are all separate photos of it.
 PRINT_EVERY = 16
+# One in this many gives way to a page of text, since any two such pages line up.
+TEXT_EVERY = 19
 
 
 @lru_cache(256)
@@ -67,6 +69,7 @@ class Studio:
     scenery: Sequence[Path]
     backdrops: Sequence[Path]
     seed: int
+    with_text: bool = False  # The judges need it. The codebook should not spend its words on one font.
 
     def work(self, photo: int) -> Bytes:
         return self._bare_and_marked(photo)[1].grey
@@ -92,7 +95,10 @@ class Studio:
 
     def _bare_and_marked(self, photo: int) -> tuple[Copy, Copy]:
         rng = np.random.default_rng([self.seed, photo])
-        bare = recipes.subject(load(self.photos[photo]), rng)
+        if self.with_text and photo % TEXT_EVERY == 1:
+            bare = recipes.original(subjects.text_page(rng))
+        else:
+            bare = recipes.subject(load(self.photos[photo]), rng)
         if photo % PRINT_EVERY:
             marked = recipes.studio_work(bare, rng, self._backdrop)
         else:

@@ -3,8 +3,10 @@
 import cv2
 import numpy as np
 from numpy.random import Generator
+from PIL import Image, ImageDraw
 
-from ndr_core.training import edits
+from ndr_core.arrays import Bytes
+from ndr_core.training import edits, overlays
 from ndr_core.training.edits import Copy, Edit, between
 
 
@@ -35,6 +37,22 @@ def dim(copy: Copy, rng: Generator) -> Copy:
 
 
 SUBJECTS: list[Edit] = [edits.crop, edits.crop, edits.crop, smooth, smooth, line_drawing, pattern, dim]
+
+
+def text_page(rng: Generator) -> Bytes:
+    """A screenshot or a scan of paragraphs, often so small that its lines are little more than stripes."""
+    paper, size, width = int(rng.choice([255, 255, 255, 240, 30])), int(rng.integers(11, 27)), 900
+    page = Image.new("L", (width, int(between(rng, 450, 1200))), paper)
+    draw, ink = ImageDraw.Draw(page), round(abs(rng.uniform(130, 240) - paper))
+    left, y, step = rng.uniform(10, 220), rng.uniform(10, 250), size * rng.uniform(1.2, 2)
+    shortest, breaks = rng.choice([0.3, 0.7, 1, 1]), rng.choice([0, 0.1, 0.25])
+    while y < page.height - size:
+        heading = rng.random() < breaks / 3
+        words = 3 if heading else 1 + round(rng.uniform(shortest, 1) * (width - left) / (2.8 * size))
+        draw.text((left, y), overlays.sentence(rng, words), ink, overlays.font(size + size // 2 * heading))
+        y += step * (1 + (heading or rng.random() < breaks))
+    draw.rectangle((width - left * rng.uniform(0.3, 1), 0, width, page.height), paper)
+    return edits.fitted(Copy(np.array(page), np.eye(3)), *[rng.uniform(320, 560)] * 2).grey
 
 
 def next_frame(copy: Copy, rng: Generator) -> Copy:

@@ -82,7 +82,7 @@ def _fit_judges(pool: Pool, studio: Studio, model: Model, rng: Generator) -> tup
     finder = partial(cases.duplicates, model, registered("Registering photos", plain=True))
     twins = list(pool.map(finder, [*studio.photos, *studio.scenery], "Finding duplicates"))
     unlike = [path for path, found in zip(studio.scenery, twins[len(photos) :], strict=True) if not found]
-    studio = replace(studio, scenery=unlike or studio.backdrops)
+    studio = replace(studio, scenery=unlike or studio.backdrops, with_text=True)
     watchlist = registered("Registering works", plain=False)
 
     def hear(stage: str, model: Model, jobs: Sequence[tuple[int, int]]) -> list[Case]:

@@ -1,10 +1,13 @@
 """What must not match, with the default model."""
 
+from dataclasses import dataclass, replace
+
 import numpy as np
 import pytest
 from PIL import Image, ImageDraw, ImageOps
 
 from ndr_core import Index, NdrError, Segment
+from ndr_core.training.overlays import sentence
 from tests.unit.matcher.photos import NAMES, OTHERS, clouds, emblem, encoded, found, monitor_of, page, photo, write
 
 
@@ -98,6 +101,21 @@ def test_another_part_of_the_same_floor(model):
     assert found(monitor, floor.crop((160, 160, 510, 510))) == []
 
 
+@dataclass
+class Unmoved:
+    opinion: float
+
+    def log_odds(self, evidence):
+        return self.opinion
+
+
+@pytest.mark.parametrize(("opinion", "shift", "expected"), [(3, 20, ["work"]), (3, 70, []), (5, 70, ["work"])])
+def test_a_partial_overlap_needs_more_proof(model, opinion, shift, expected):
+    floor = photo("gravel.png")
+    monitor = monitor_of(replace(model, judges=(Unmoved(opinion),) * 4), work=floor.crop((0, 0, 350, 350)))
+    assert found(monitor, floor.crop((shift, shift, 350 + shift, 350 + shift))) == expected
+
+
 def test_another_frame_from_the_same_shoot(watching):
     assert found(watching, photo("motorcycle_right.png")) == []
 
@@ -114,3 +132,18 @@ def test_a_blank_picture_cannot_be_registered_and_matches_nothing(model, watchin
     with pytest.raises(NdrError, match="too little detail"):
         monitor_of(model, work=blank)
     assert found(watching, blank) == []
+
+
+def paragraphs(seed):
+    """A page of text, shrunk until its lines are little more than stripes."""
+    rng, sheet = np.random.default_rng(seed), Image.new("RGB", (900, 560), "white")
+    size = int(rng.integers(13, 18))
+    for y in range(int(rng.integers(20, 150)), 540, round(1.6 * size)):
+        write(sheet, (50, y), sentence(rng, int(rng.integers(14, 24))), size, "#333")
+    return sheet.resize((400, 250), Image.Resampling.LANCZOS)
+
+
+def test_one_text_is_no_copy_of_another(model):
+    monitor = monitor_of(model, **{f"text {seed}": paragraphs(seed) for seed in range(20)})
+    assert [name for seed in range(20, 80) for name in found(monitor, paragraphs(seed))] == []
+    assert all(found(monitor, paragraphs(seed).crop((10, 10, 380, 240))) == [f"text {seed}"] for seed in range(20))
