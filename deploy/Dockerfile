@@ -1,5 +1,5 @@
 # One image for every role. From the root of a clone:
-#   docker build --file deploy/Dockerfile --tag ndr:0.2.0 .
+#   docker build --file deploy/Dockerfile --tag ndr:0.3.0 .
 
 FROM python:3.11-slim AS build
 WORKDIR /build

@@ -19,7 +19,7 @@ x-logging: &logging
   driver: local # It rotates, which the default does not.
 
 x-ndr: &ndr
-  image: ndr:0.2.0
+  image: ndr:0.3.0
   pull_policy: never # The service "migrate" builds it.
   environment: *environment
   volumes: ["blobs:/var/lib/ndr/blobs"]

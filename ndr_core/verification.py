@@ -68,21 +68,26 @@ def verify(proposal: Proposal, alignment: Alignment, judges: Sequence[Judge]) ->
     for stage, (evidence, comparison) in enumerate(hearings(proposal, alignment)):
         log_odds, (low, high) = judges[stage].log_odds(evidence), BOUNDS[stage]
         substance = max(substance, telling_blocks(comparison.blocks))
-        contained = max(alignment.work_share, alignment.image_share)
-        if log_odds > 0 and contained < WELL_CONTAINED:
-            log_odds = max(0, log_odds - PARTIAL_DOUBT)
-        if log_odds > 0 and (
-            substance < LEAST_SUBSTANCE
-            or contained < LEAST_CONTAINED
-            or (stage and is_smooth_and_differs(evidence.tables[-1]))
-        ):
-            log_odds = 0
+        if log_odds > 0:
+            log_odds = max(0, log_odds - _doubt(substance, evidence, alignment))
         verdict = Verdict(
             proven=log_odds >= high, log_odds=log_odds, stages=stage + 1, alignment=alignment, comparison=comparison
         )
         if not low <= log_odds < high:
             break
     return verdict
+
+
+def _doubt(substance: int, evidence: Evidence, alignment: Alignment) -> float:
+    """The log-odds to take from a judge's, for a kind of case on which the judges are too sure."""
+    contained = max(alignment.work_share, alignment.image_share)
+    if (
+        substance < LEAST_SUBSTANCE
+        or contained < LEAST_CONTAINED
+        or (len(evidence.tables) > 1 and is_smooth_and_differs(evidence.tables[-1]))
+    ):
+        return math.inf
+    return PARTIAL_DOUBT if contained < WELL_CONTAINED else 0
 
 
 def _traits(comparison: Comparison, alignment: Alignment) -> Array:

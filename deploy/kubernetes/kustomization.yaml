@@ -7,7 +7,7 @@ namespace: ndr
 resources: [workers.yaml, roles.yaml, web.yaml, scaling.yaml]
 
 images:
-  - {name: ndr, newName: registry.example/ndr, newTag: 0.2.0}
+  - {name: ndr, newName: registry.example/ndr, newTag: 0.3.0}
 
 configMapGenerator:
   - name: ndr
