@@ -16,8 +16,9 @@ install: .venv/installed
 demo: install
 	@$(BIN)/python -m workers demo
 
+# The slow tests mostly wait for servers, so three files run at once, and theirs first.
 test: install
-	$(BIN)/python -m pytest $(ARGS)
+	$(BIN)/python -m pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder $(ARGS)
 
 lint: install
 	$(BIN)/ruff check

@@ -8,8 +8,9 @@ from contextlib import contextmanager
 import pytest
 
 from ndr_core import Matcher, Model
-from ndr_core.runtime import single_threaded, warm_up
+from ndr_core.runtime import prepared, warm_up
 from tests.harness.kafka import start_kafka
+from tests.harness.patience import in_turn
 from tests.harness.pipeline import Pipeline
 from tests.harness.site import serve
 from workers.matching import batches
@@ -19,8 +20,6 @@ from workers.store.database import open_engine
 from workers.store.migrate import migrate
 from workers.system.postgres import embedded_postgres
 
-KAFKA_USED = pytest.StashKey[str]()
-
 
 def pytest_configure():
     """Tests must never reach the developer's own monitor."""
@@ -28,9 +27,23 @@ def pytest_configure():
         del os.environ[name]
 
 
-def pytest_terminal_summary(terminalreporter, config):
-    if KAFKA_USED in config.stash:
-        terminalreporter.write_line(f"The Kafka tests ran against {config.stash[KAFKA_USED]}.")
+def pytest_terminal_summary(terminalreporter):
+    reports = [report for outcome in ("passed", "failed") for report in terminalreporter.stats.get(outcome, ())]
+    for name in {name for report in reports for key, name in report.user_properties if key == "kafka"}:
+        terminalreporter.write_line(f"The Kafka tests ran against {name}.")
+
+
+@pytest.fixture(autouse=True)
+def name_kafka(request, record_property):
+    if "kafka" in request.fixturenames:
+        record_property("kafka", request.getfixturevalue("kafka").name)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def compiled():
+    """Or each process of the run would compile the kernels for itself."""
+    with in_turn(__file__):
+        prepared(Matcher(Model.load()))
 
 
 @pytest.fixture(scope="session")
@@ -40,16 +53,14 @@ def samples(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def default_matcher():
-    single_threaded()
     matcher = Matcher(Model.load())
     warm_up(matcher)
     return matcher
 
 
 @pytest.fixture(scope="session")
-def kafka(tmp_path_factory, pytestconfig):
+def kafka(tmp_path_factory):
     with start_kafka(tmp_path_factory.mktemp("kafka")) as cluster:
-        pytestconfig.stash[KAFKA_USED] = cluster.name
         yield cluster
 
 

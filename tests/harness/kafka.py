@@ -12,7 +12,7 @@ from pathlib import Path
 
 from kafka import KafkaConsumer, TopicPartition
 
-from tests.harness.patience import eventually
+from tests.harness.patience import eventually, in_turn
 from tests.harness.servers import Server
 from workers.web.probe import free_port
 
@@ -83,12 +83,13 @@ def start_kafka(folder):
 def fetch_jars():
     if not shutil.which("java") or not (JARS.exists() or shutil.which("mvn")):
         return "Java or Maven is not installed"
-    if not JARS.exists():
-        draft = JARS.with_suffix(".draft")
-        goal = ["dependency:copy-dependencies", "-DincludeScope=runtime", f"-DoutputDirectory={draft}"]
-        if subprocess.run(["mvn", "--quiet", "--batch-mode", "--file", POM, *goal], timeout=600).returncode:
-            return "Maven could not fetch Kafka"
-        draft.rename(JARS)
+    with in_turn(POM):
+        if not JARS.exists():
+            draft = JARS.with_suffix(".draft")
+            goal = ["dependency:copy-dependencies", "-DincludeScope=runtime", f"-DoutputDirectory={draft}"]
+            if subprocess.run(["mvn", "--quiet", "--batch-mode", "--file", POM, *goal], timeout=600).returncode:
+                return "Maven could not fetch Kafka"
+            draft.rename(JARS)
     return None
 
 
