@@ -6,11 +6,11 @@ import uuid
 from contextlib import contextmanager
 
 import pytest
+from filelock import FileLock
 
 from ndr_core import Matcher, Model
-from ndr_core.runtime import prepared, warm_up
+from ndr_core.runtime import single_threaded, warm_up
 from tests.harness.kafka import start_kafka
-from tests.harness.patience import in_turn
 from tests.harness.pipeline import Pipeline
 from tests.harness.site import serve
 from workers.matching import batches
@@ -39,22 +39,18 @@ def name_kafka(request, record_property):
         record_property("kafka", request.getfixturevalue("kafka").name)
 
 
-@pytest.fixture(scope="session", autouse=True)
-def compiled():
-    """Or each process of the run would compile the kernels for itself."""
-    with in_turn(__file__):
-        prepared(Matcher(Model.load()))
-
-
 @pytest.fixture(scope="session")
 def samples(tmp_path_factory):
     return write_samples(tmp_path_factory.mktemp("samples"))
 
 
-@pytest.fixture(scope="session")
-def default_matcher():
+@pytest.fixture(scope="session", autouse=True)
+def default_matcher(tmp_path_factory):
+    """One process of the run compiles the kernels. The others, and the commands that tests start, load them."""
+    single_threaded()
     matcher = Matcher(Model.load())
-    warm_up(matcher)
+    with FileLock(tmp_path_factory.getbasetemp().parent / "compile.lock"):
+        warm_up(matcher)
     return matcher
 
 

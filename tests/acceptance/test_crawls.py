@@ -37,7 +37,7 @@ NO_PICTURES = {
 
 
 @pytest.fixture(scope="module")
-def monitor(tmp_path_factory, kafka, samples, default_matcher):
+def monitor(tmp_path_factory, kafka, samples):
     ndr = Ndr(tmp_path_factory.mktemp("crawls"), workers=1, fetch_networks="127.0.0.1", **kafka.settings())
     with ndr.up():
         ndr("register", samples.works / "chelsea.png", "--owner", "studio", "--wait")

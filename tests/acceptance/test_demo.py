@@ -10,7 +10,7 @@ from tests.harness.patience import eventually
 from tests.harness.system import Ndr
 
 
-def test_the_demo_shows_each_copy_and_ends_with_a_link_that_signs_in(tmp_path, samples, default_matcher):
+def test_the_demo_shows_each_copy_and_ends_with_a_link_that_signs_in(tmp_path, samples):
     ndr = Ndr(tmp_path)
     with tempfile.TemporaryDirectory() as scratch:
         ndr.environment["TMPDIR"] = scratch

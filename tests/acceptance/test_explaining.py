@@ -14,7 +14,7 @@ from tests.unit.matcher.photos import photo
 
 
 @pytest.fixture
-def ndr(tmp_path, default_matcher):
+def ndr(tmp_path):
     return Ndr(tmp_path)
 
 

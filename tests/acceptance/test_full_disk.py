@@ -13,7 +13,7 @@ from workers.blobs.folder import RESERVE_BYTES
 
 
 @pytest.fixture
-def ndr(tmp_path, kafka, default_matcher):
+def ndr(tmp_path, kafka):
     ndr = Ndr(tmp_path, workers=1, **kafka.settings())
     ndr.data.mkdir()
     mount = ["mount", "-t", "tmpfs", "-o", f"size={2 * RESERVE_BYTES},mode=0700", "tmpfs", ndr.data]

@@ -14,7 +14,7 @@ ODD = ["a b", "été 日本", os.fsdecode(b"caf\xe9"), "100%25#?", "=1+1", 'a,"b
 
 
 @pytest.fixture(scope="module")
-def ndr(tmp_path_factory, kafka, default_matcher):
+def ndr(tmp_path_factory, kafka):
     folder = tmp_path_factory.mktemp("monitor")
     folder.chmod(0o700)
     ndr = Ndr(folder, **{**kafka.settings(), "kafka": None})

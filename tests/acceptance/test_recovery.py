@@ -40,7 +40,7 @@ def living(processes):
 
 
 @pytest.fixture
-def ndr(tmp_path, default_matcher):
+def ndr(tmp_path):
     return Ndr(tmp_path, workers=1)
 
 

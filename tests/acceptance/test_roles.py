@@ -22,7 +22,7 @@ def database_url(new_database):
         yield engine.url.set(drivername="postgresql", username=user, password=PASSWORD).render_as_string(False)
 
 
-def test_roles_run_alone(tmp_path, database_url, samples, default_matcher):
+def test_roles_run_alone(tmp_path, database_url, samples):
     ndr = Ndr(tmp_path, database_url=database_url, workers=1)
     ndr("migrate")
     ndr("ingest", samples.crawl)  # Input is durable while nothing runs.

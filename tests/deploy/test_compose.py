@@ -28,9 +28,7 @@ def test_it_has_every_role_publishes_only_on_loopback_and_mounts_what_exists(com
         assert any((CHECKOUT / mount["source"]).iterdir())
 
 
-def test_its_commands_make_a_monitor(
-    compose, passwords, secure_kafka, new_database, samples, default_matcher, tmp_path
-):
+def test_its_commands_make_a_monitor(compose, passwords, secure_kafka, new_database, samples, tmp_path):
     with ExitStack() as stack:
         url, port = stack.enter_context(new_database()).url, free_port()
         services = compose(**passwords | {"POSTGRES_PASSWORD": url.password})

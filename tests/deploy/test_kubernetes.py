@@ -67,7 +67,7 @@ def scrape(port, path, **headers):
 
 
 def test_its_commands_make_a_monitor_with_s3_and_a_secured_kafka(
-    objects, pods, secure_kafka, new_database, samples, default_matcher, tmp_path
+    objects, pods, secure_kafka, new_database, samples, tmp_path
 ):
     crawl = shutil.copytree(samples.crawl, tmp_path / "crawl")
     with (crawl / "cat-grey.jpg").open("ab") as large:

@@ -63,7 +63,7 @@ def test_shell_blocks_are_valid_even_if_they_are_not_run():
 
 
 @pytest.fixture(scope="module")
-def monitor(tmp_path_factory, kafka, samples, default_matcher):
+def monitor(tmp_path_factory, kafka, samples):
     """A monitor on which the README was followed, with the default topics that the examples name."""
     folder = tmp_path_factory.mktemp("docs")
     loopback = {"fetch_networks": "127.0.0.1", "webhook_networks": "127.0.0.1"}

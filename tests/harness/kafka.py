@@ -10,9 +10,10 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+from filelock import FileLock
 from kafka import KafkaConsumer, TopicPartition
 
-from tests.harness.patience import eventually, in_turn
+from tests.harness.patience import eventually
 from tests.harness.servers import Server
 from workers.web.probe import free_port
 
@@ -83,7 +84,7 @@ def start_kafka(folder):
 def fetch_jars():
     if not shutil.which("java") or not (JARS.exists() or shutil.which("mvn")):
         return "Java or Maven is not installed"
-    with in_turn(POM):
+    with FileLock(JARS.with_suffix(".lock")):
         if not JARS.exists():
             draft = JARS.with_suffix(".draft")
             goal = ["dependency:copy-dependencies", "-DincludeScope=runtime", f"-DoutputDirectory={draft}"]

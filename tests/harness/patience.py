@@ -1,6 +1,5 @@
 """Waiting on conditions, and work that goes on beside a test."""
 
-import fcntl
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -39,11 +38,3 @@ def meanwhile(step, pause=0.05):
             step()
 
     return in_thread(repeat)
-
-
-@contextmanager
-def in_turn(path):
-    """Waits for any other process that has named this file."""
-    with open(path) as file:
-        fcntl.flock(file, fcntl.LOCK_EX)
-        yield

@@ -21,6 +21,6 @@ print(runtime.is_compiled(), len(loading.buffer), {pool["num_threads"] for pool 
 """
 
 
-def test_a_prepared_process_has_no_kernel_left_to_compile_and_no_spare_threads(default_matcher, tmp_path):
+def test_a_prepared_process_has_no_kernel_left_to_compile_and_no_spare_threads(tmp_path):
     output = subprocess.check_output([sys.executable, "-c", SCRIPT, tmp_path / "index"], text=True)
     assert output.strip() == "True 0 {1}"

@@ -91,7 +91,7 @@ def tiles(tmp_path_factory):
     return sorted(folder.iterdir())
 
 
-def test_training_gives_a_model_that_works_and_the_same_one_again(tiles, tmp_path, default_matcher, monkeypatch):
+def test_training_gives_a_model_that_works_and_the_same_one_again(tiles, tmp_path, monkeypatch):
     monkeypatch.setattr(trainer, "COPIES", 4)
     monkeypatch.setattr(trainer, "HARD_COPIES", 1)
     monkeypatch.setattr(judging, "NETWORKS", (1, 1, 1, 2))

@@ -45,7 +45,7 @@ def home(tmp_path_factory, samples):
 
 
 @pytest.fixture
-def ndr(home, monkeypatch, default_matcher):
+def ndr(home, monkeypatch):
     monkeypatch.chdir(home)
     return lambda line: CliRunner().invoke(main, ["evaluate", *shlex.split(line)], catch_exceptions=False)
 
