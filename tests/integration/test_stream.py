@@ -1,16 +1,18 @@
 import base64
 import json
+import time
 from contextlib import closing, contextmanager
 
 import pytest
-from kafka import KafkaProducer
+from kafka import KafkaAdminClient, KafkaProducer
+from kafka.coordinator.assignors.range import RangePartitionAssignor
 from kafka.errors import KafkaError
 
 from tests.harness.patience import eventually
 from workers.settings import Settings
 from workers.stream.alert_messages import MAX_ALERT_URL
-from workers.stream.bridge import Bridge
-from workers.stream.clients import Lag, confirm, create_topics, open_consumer, open_producer
+from workers.stream.bridge import POLL_MS, Bridge
+from workers.stream.clients import CRAWL_PARTITIONS, Lag, confirm, create_topics, open_consumer, open_producer
 from workers.stream.relay import relay
 
 CAT, COPY = "chelsea.png", "cat-grey.jpg"
@@ -98,6 +100,31 @@ def test_the_bridge_pauses_while_workers_are_behind(stream):
         assert (stream.urls(), stream.lag()) == (["a"], 1)
         stream.pipeline.drain()
         stream.pump(bridge, ["a", "b"])
+
+
+def test_a_rebalance_that_outlasts_a_poll_is_finished(stream, monkeypatch):
+    if not stream.kafka.server:
+        pytest.skip("adding partitions needs a real Kafka")
+    topic, assign, delays = stream.settings.crawl_topic, RangePartitionAssignor.assign, [2 * POLL_MS / 1000]
+
+    def slow_once(cluster, members):
+        time.sleep(delays.pop() if delays else 0)
+        return assign(cluster, members)
+
+    with open_consumer(stream.settings) as consumer, open_producer(stream.settings) as producer:
+        bridge = Bridge(stream.settings, stream.pipeline.engine, consumer, producer)
+        stream.send(stream.message("before"))
+        stream.pump(bridge, ["before"])
+
+        monkeypatch.setattr(RangePartitionAssignor, "assign", staticmethod(slow_once))
+        with closing(KafkaAdminClient(**stream.kafka.options())) as admin:
+            admin.create_partitions({topic: CRAWL_PARTITIONS + 1})
+        # Listing the topics spares the wait for the consumer's own look at them.
+        eventually(lambda: consumer.topics() and len(consumer.partitions_for_topic(topic)) > CRAWL_PARTITIONS)
+        confirm([producer.send(topic, stream.message("in the new partition"), partition=CRAWL_PARTITIONS)])
+        stream.pump(bridge, ["before", "in the new partition"])
+    assert not delays
+    assert stream.lag() == 0
 
 
 def test_an_alert_leaves_the_outbox_only_once_kafka_has_it(stream, pipeline, monkeypatch):

@@ -25,7 +25,7 @@ from workers.settings import Settings
 from workers.store import images, jobs, offsets
 from workers.store.database import open_database
 from workers.store.presence import Role, announce
-from workers.stream.clients import KAFKA_OUTAGES, REQUEST_MS, confirm, open_consumer, open_producer
+from workers.stream.clients import KAFKA_OUTAGES, REQUEST_MS, confirm, keep_rejoining, open_consumer, open_producer
 from workers.stream.messages import YEARS, BadMessage, decode_crawl
 from workers.text import first_line
 
@@ -48,6 +48,7 @@ class Bridge:
     def step(self) -> None:
         """Poll once, and store what came."""
         self._apply_backpressure()
+        keep_rejoining(self._consumer)
         polled = self._consumer.poll(POLL_MS, max_records=POLL_RECORDS)
         rewound = self._rewind_new_partitions(polled)
         self._store([record for partition, batch in polled.items() if partition not in rewound for record in batch])

@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 
 from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, TopicPartition
 from kafka.errors import KafkaError
+from kafka.structs import MemberState
 
 from ndr_core.errors import NdrError
 from workers.settings import Settings
@@ -94,6 +95,16 @@ def open_consumer(settings: Settings) -> Iterator[KafkaConsumer]:
         yield consumer
     finally:
         consumer.close(autocommit=False, timeout_ms=SESSION_MS // 5)
+
+
+def keep_rejoining(consumer: KafkaConsumer) -> None:
+    """Make the next poll go on with a rebalance that the last one had no time to finish.
+
+    kafka-python 3.0.13 forgets one that it began on learning of partitions, as it does after most starts. The consumer
+    then drops out of its group for good, with no error. It has no public call that asks for a rejoin.
+    """
+    if consumer.group_metadata().state == MemberState.REBALANCING:
+        consumer._coordinator.request_rejoin()
 
 
 def create_topics(settings: Settings) -> None:
