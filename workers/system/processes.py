@@ -1,5 +1,6 @@
 """Child processes that are restarted when they die, and that never outlive their parent."""
 
+import ctypes
 import logging
 import signal
 import subprocess
@@ -10,8 +11,6 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import Any, Self
-
-from billiard.util import set_pdeathsig
 
 from ndr_core.errors import NdrError
 
@@ -25,6 +24,8 @@ WATCH_SECONDS = 0.2
 RESTART_SECONDS = 1
 # The exit status by which a child says that its settings are wrong, so that restarting it is pointless.
 GIVE_UP = 78
+# Linux's request to be sent a signal when the parent ends.
+PR_SET_PDEATHSIG = 1
 
 # -P keeps a folder called "workers" in the current directory from being imported.
 _RUN_MODULE = (sys.executable, "-P", "-m")
@@ -46,7 +47,8 @@ def spawn(command: Sequence[str], stop_signal: signal.Signals, **options: Any) -
 
     On Linux it gets `stop_signal` when the calling thread ends, even by SIGKILL.
     """
-    tie = partial(set_pdeathsig, stop_signal) if sys.platform == "linux" else None
+    # Looked up before the fork: a child that has become another user may be unable to import anything.
+    tie = partial(ctypes.CDLL(None).prctl, PR_SET_PDEATHSIG, stop_signal) if sys.platform == "linux" else None
     return subprocess.Popen(command, stdin=subprocess.DEVNULL, start_new_session=True, preexec_fn=tie, **options)
 
 
